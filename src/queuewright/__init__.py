@@ -1,0 +1,1 @@
+"""Why jobs wait on a GPU or HPC cluster, and what a change would gain."""

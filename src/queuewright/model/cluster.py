@@ -1,0 +1,118 @@
+"""The hardware that jobs run on, and the rules that keep them off it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
+from typing import Self
+
+from queuewright.errors import InputError
+
+MAX_NODES = 200_000
+UNTYPED = ""
+"""The key in `Node.gpus` for GPUs whose type is not known."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """One machine, or with `pooled` a whole system whose node boundaries are not known."""
+
+    name: str
+    cpus: int
+    mem_mb: int | None = None
+    """None where memory does not limit scheduling."""
+    gpus: Mapping[str, int] = field(default_factory=dict)
+    """Count by type, such as `{"h100": 8}`."""
+    features: frozenset[str] = frozenset()
+    partitions: frozenset[str] = frozenset()
+    """A node that names none serves every partition."""
+    pooled: bool = False
+
+    @property
+    def gpu_count(self) -> int:
+        return sum(self.gpus.values())
+
+
+@dataclass(frozen=True)
+class Outage:
+    """A time in which no job starts. Jobs that are running carry on."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class UserLimit:
+    """The most that one user's running jobs may hold at once. None is no limit."""
+
+    jobs: int | None = None
+    cpus: int | None = None
+    gpus: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    """Nodes, in the order in which they are offered to jobs, and the site's rules."""
+
+    nodes: tuple[Node, ...]
+    max_time_s: Mapping[str, int] = field(default_factory=dict)
+    """Longest time limit by partition. Jobs that state no limit are given this one."""
+    outages: tuple[Outage, ...] = ()
+    user_limit: UserLimit = UserLimit()
+    origin: str = "given by the caller"
+    """Where this description came from. It completes the sentence "Capacity was ..."."""
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.nodes) <= MAX_NODES:
+            raise InputError(f"A cluster needs 1 to {MAX_NODES:,} nodes, not {len(self.nodes):,}.")
+        name, count = Counter(node.name for node in self.nodes).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"The cluster has {count} nodes named {name!r}. Name each once.")
+
+    @classmethod
+    def flat(cls, cpus: int, gpus: int = 0, *, origin: str = "given by the caller") -> Self:
+        """One pool of identical processors."""
+        pool = Node("pool", cpus, gpus={UNTYPED: gpus} if gpus else {}, pooled=True)
+        return cls((pool,), origin=origin)
+
+    @property
+    def cpus(self) -> int:
+        return sum(node.cpus for node in self.nodes)
+
+    @property
+    def gpus(self) -> int:
+        return sum(node.gpu_count for node in self.nodes)
+
+    def scaled(self, factor: float) -> Self:
+        """This cluster with `factor` times as many nodes of each kind, and pools as large."""
+        if not 0 < factor <= 100:
+            raise InputError(f"Capacity must be above 0% and at most 10,000%, not {factor:.0%}.")
+        kinds: dict[object, list[Node]] = {}
+        for node in self.nodes:
+            if not node.pooled:
+                gpus = frozenset(node.gpus.items())
+                kind = (node.cpus, node.mem_mb, gpus, node.features, node.partitions)
+                kinds.setdefault(kind, []).append(node)
+
+        nodes = [_scaled_pool(node, factor) for node in self.nodes if node.pooled]
+        # Rounding carries from kind to kind, or a cluster of one-off nodes would never change.
+        owed = 0.0
+        for alike in sorted(kinds.values(), key=lambda alike: sorted(alike[0].partitions)):
+            owed += factor * len(alike)
+            count = max(round(owed), 0)
+            owed -= count
+            for i, node in enumerate(islice(cycle(alike), count)):
+                copy = i // len(alike)
+                nodes.append(replace(node, name=f"{node.name}+{copy}") if copy else node)
+        rank = {node.name: i for i, node in enumerate(self.nodes)}
+        nodes.sort(key=lambda node: rank.get(node.name, len(rank)))
+        return replace(self, nodes=tuple(nodes), origin=f"{self.origin}, times {factor:g}")
+
+
+def _scaled_pool(pool: Node, factor: float) -> Node:
+    return replace(
+        pool,
+        cpus=round(pool.cpus * factor),
+        mem_mb=pool.mem_mb and round(pool.mem_mb * factor),
+        gpus={kind: round(count * factor) for kind, count in pool.gpus.items()},
+    )
