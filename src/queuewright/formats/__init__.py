@@ -1,0 +1,7 @@
+"""Files in and out: one module for each format."""
+
+from queuewright.formats.output import atomic_output, write_jobs, write_table
+from queuewright.formats.read import read_history
+from queuewright.formats.sacct_live import read_live_history
+
+__all__ = ["atomic_output", "read_history", "read_live_history", "write_jobs", "write_table"]

@@ -1,0 +1,141 @@
+"""Times as they are written, local or not, turned into Unix seconds."""
+
+from itertools import product
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import tzlocal
+
+from queuewright.errors import InputError
+from queuewright.formats.ledger import Ledger
+
+TIMES = ("submit", "eligible", "start", "end")
+EARLIEST_UNIX_S = 300_000_000
+"""1979. A smaller number is not a Unix time of any job, and no log's own clock starts so high."""
+
+_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y", "%d-%b-%Y", "%d %b %Y"),
+    *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%b %d, %Y"),
+)
+_HOURS = ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z")
+_SPELLINGS = ["".join(parts) for parts in product(_DAYS, "T ", _HOURS)]
+
+
+def is_zone(name: str) -> bool:
+    try:
+        ZoneInfo(name)
+        pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(name)
+    except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
+        return False
+    return True
+
+
+def machine_zone() -> str | None:
+    try:
+        name = tzlocal.get_localzone_name()
+    except (KeyError, ValueError):  # TZ holds a rule, such as CET-1CEST, and not a name
+        return None
+    return name if is_zone(name or "UTC") else None
+
+
+def unix_seconds(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl.DataFrame:
+    """`rows` with its `TIMES` parsed, and without those that are unreadable.
+
+    `elapsed_s`, the true time from start to end where known, settles clock changes.
+    """
+    written = rows.select(TIMES)
+    numbers = written.select(pl.all().str.strip_suffix(".0").cast(pl.Int64, strict=False))
+    seconds = numbers.select(pl.when(pl.all() >= EARLIEST_UNIX_S).then(pl.all()))
+    dated = pl.concat([written[name].filter(numbers[name].is_null()) for name in TIMES])
+    if spelling := _spelling(dated.drop_nulls(), ledger):
+        dates = written.select(pl.all().str.to_datetime(spelling, strict=False, cache=False))
+        if spelling.endswith("z"):
+            dates = dates.select(pl.all().dt.epoch("s"))
+        else:
+            dates = _from_local(dates.hstack(rows["line", "elapsed_s"]), timezone, ledger)
+        seconds = seconds.with_columns(pl.col(name).fill_null(dates[name]) for name in TIMES)
+    unreadable = {
+        f"rows with an unreadable {name} time": pl.col(name).is_null() & written[name].is_not_null()
+        for name in TIMES
+    }
+    return ledger.reject(rows.with_columns(seconds), unreadable)
+
+
+def _spelling(dates: pl.Series, ledger: Ledger) -> str | None:
+    """The format that reads most of these dates, and that no other reading rivals."""
+    sample = dates.gather_every(len(dates) // 2_000 + 1)
+    readings: dict[str, pl.Series] = {}
+    for spelling in _SPELLINGS:
+        parsed = sample.str.to_datetime(spelling, strict=False)
+        reading = parsed.filter(parsed.dt.year() >= 1970)  # %Y would take 24 for the year 24
+        if len(reading) == len(sample) and spelling.startswith("%Y"):
+            return spelling if len(sample) else None
+        readings[spelling] = reading
+    best = max(readings, key=lambda spelling: len(readings[spelling]))
+    if readings[best].is_empty():
+        return None
+    for rival in readings.values():
+        if len(rival) == len(readings[best]) and not rival.equals(readings[best]):
+            raise ledger.error(
+                f"A date such as {sample[0]!r} may have the day or the month first."
+                " Save dates as 2025-01-31T13:00:00."
+            )
+    if "%S" not in best:
+        ledger.notes.append("Times were saved without seconds, so each may be a minute early.")
+    return best
+
+
+def _from_local(dates: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl.DataFrame:
+    zone = timezone or machine_zone()
+    if zone is None:
+        raise InputError(
+            f"{ledger.place}: Its times are local, and this machine's time zone has no name."
+            " Give the cluster's zone, as in --timezone Europe/Oslo."
+        )
+    if timezone is None:
+        ledger.notes.append(
+            f"Times carry no zone, and were read in this machine's, {zone}."
+            " If the cluster is in another, give it with --timezone."
+        )
+
+    def placed(times: pl.Expr, ambiguous: str | pl.Expr) -> pl.Expr:
+        choice = pl.lit(ambiguous) if isinstance(ambiguous, str) else ambiguous
+        return times.dt.replace_time_zone(zone, ambiguous=choice, non_existent="null").dt.epoch("s")
+
+    seconds = dates.with_columns(placed(pl.col(TIMES), "null")).with_row_index("row")
+    doubtful = pl.any_horizontal(seconds[t].is_null() & dates[t].is_not_null() for t in TIMES)
+    doubts = dates.with_row_index("row").filter(doubtful)
+    for name in TIMES:
+        gap = doubts.filter(pl.col(name).is_not_null() & placed(pl.col(name), "earliest").is_null())
+        if len(gap):
+            raise ledger.error(
+                f"Clocks in {zone} never showed {gap[name][0]}, so the cluster is in another zone."
+                " Give it with --timezone.",
+                gap["line"][0],
+            )
+    if len(doubts):
+        choices = product(("earliest", "latest"), repeat=len(TIMES))
+        passes = pl.DataFrame(list(choices), [f"{name}_pass" for name in TIMES], orient="row")
+        readings = doubts.join(passes, how="cross").with_columns(
+            placed(pl.col(name), pl.col(f"{name}_pass")) for name in TIMES
+        )
+        seconds = seconds.update(_likeliest(readings).select("row", *TIMES), on="row")
+
+    error_s = pl.col("end") - pl.col("start") - pl.col("elapsed_s")
+    if count := seconds.select((error_s.abs() == 3600).sum()).item():
+        ledger.notes.append(
+            f"For {count:,} of the jobs, start and end disagree with the elapsed time by exactly"
+            f" an hour. The cluster's clocks may not change when those of {zone} do."
+        )
+    return seconds
+
+
+def _likeliest(readings: pl.DataFrame) -> pl.DataFrame:
+    """Of each row's readings of the hour that autumn repeats, the one that makes most sense."""
+    submit, eligible, start, end = map(pl.col, TIMES)
+    disorder = pl.sum_horizontal(start < submit, end < start, end < submit)
+    mismatch_s = (end - start - pl.col("elapsed_s")).abs()
+    odd_eligible = pl.sum_horizontal(eligible < submit, start < eligible)
+    wait_s = start.fill_null(end) - submit
+    ranked = readings.sort(disorder, mismatch_s, odd_eligible, wait_s, *TIMES)
+    return ranked.unique("row", keep="first")

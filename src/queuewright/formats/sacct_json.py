@@ -1,0 +1,195 @@
+"""`sacct --json`, from Slurm 21.08 on, as the same rows that sacct prints as text."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import polars as pl
+from msgspec import Struct, field
+
+from queuewright.formats.ledger import Ledger
+from queuewright.formats.sacct_text import SACCT
+
+MAX_PIECE_CHARS = 2**30
+_NO_VALUE = 0xFFFFFFFE
+"""Slurm's NO_VAL. One more is INFINITE."""
+_NEXT_JOB = re.compile(r'\}\s*(,)\s*\{\s*"account"')
+
+
+class _Flagged(Struct, gc=False):
+    """How Slurm writes a number from 23.02 on."""
+
+    set: bool = True
+    infinite: bool = False
+    number: int = 0
+
+
+class _Time(Struct, gc=False):
+    submission: int | _Flagged | None
+    eligible: int | _Flagged | None = None
+    start: int | _Flagged | None = None
+    end: int | _Flagged | None = None
+    elapsed: int | _Flagged | None = None
+    suspended: int | _Flagged | None = None
+    limit: int | _Flagged | None = None
+
+
+class _Array(Struct, frozen=True, gc=False):
+    job_id: int | None = None
+    task_id: int | _Flagged | None = None
+    task: str | None = None
+
+
+class _Het(Struct, frozen=True, gc=False):
+    job_id: int | None = None
+    job_offset: int | _Flagged | None = None
+
+
+class _State(Struct, frozen=True, gc=False):
+    current: str | list[str] | None = None
+    reason: str | None = None
+
+
+class _Amount(Struct, gc=False):
+    type: str
+    name: str | None = None
+    count: int | None = None
+
+
+class _Tres(Struct, gc=False):
+    allocated: list[_Amount] | None = None
+    requested: list[_Amount] | None = None
+
+
+class _Required(Struct, frozen=True, gc=False):
+    cpus: int | None = field(default=None, name="CPUs")
+
+
+class _Job(Struct, gc=False):
+    job_id: int
+    time: _Time
+    tres: _Tres = field(default_factory=_Tres)
+    array: _Array = _Array()
+    het: _Het = _Het()
+    state: _State = _State()
+    required: _Required = _Required()
+    allocation_nodes: int | None = None
+    cluster: str | None = None
+    user: str | None = None
+    account: str | None = None
+    partition: str | None = None
+    qos: str | None = None
+    name: str | None = None
+    constraints: str | None = None
+    nodes: str | None = None
+
+
+class _Document(Struct):
+    jobs: list[_Job]
+
+
+_DECODER = msgspec.json.Decoder(_Document, strict=False)
+
+
+def read_sacct_json(chunks: Iterable[str], ledger: Ledger) -> pl.DataFrame:
+    parts, count = [_rows([])], 0
+    for line, piece in _pieces(chunks, ledger):
+        try:
+            jobs = [job for document in _DECODER.decode_lines(piece) for job in document.jobs]
+        except msgspec.ValidationError as error:
+            raise ledger.error(
+                "It is JSON, but not that of sacct --json. Output of squeue, sinfo or slurmrestd's"
+                f" job list holds no history ({error})."
+            ) from error
+        except (msgspec.DecodeError, RecursionError) as error:
+            byte = re.search(r"\(byte ([0-9]+)\)", str(error))
+            line += piece.encode()[: int(byte[1]) if byte else None].count(b"\n")
+            raise ledger.error("The JSON is cut off or damaged here.", line) from error
+        parts.append(_rows(jobs))
+        ledger.check_size(count := count + len(jobs))
+    return pl.concat(parts).with_columns(line=pl.lit(None, pl.UInt32))
+
+
+def _pieces(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, str]]:
+    """Small documents cut from a large one, each with its first line's number.
+
+    A job takes several kilobytes, so a year of them does not fit in a login node's memory. Every
+    release opens a job with its account, and no string can hold that key's unescaped quotes.
+    """
+    line, held = 1, list[str]()
+    for chunk in chunks:
+        if held and (cut := _NEXT_JOB.search(chunk)):
+            piece = "".join([*held, chunk[: cut.start(1)], "]}"])
+            yield line, piece
+            line += piece.count("\n")
+            held, chunk = ['{"jobs":['], chunk[cut.end(1) :]
+        held.append(chunk)
+        if sum(map(len, held)) > MAX_PIECE_CHARS:
+            raise ledger.error("It is JSON, but a gigabyte of it holds no job of sacct --json.")
+    yield line, "".join(held)
+
+
+def _rows(jobs: list[_Job]) -> pl.DataFrame:
+    columns = {
+        "JobID": [_job_id(job) for job in jobs],
+        "Cluster": [job.cluster for job in jobs],
+        "User": [job.user for job in jobs],
+        "Account": [job.account for job in jobs],
+        "Partition": [job.partition for job in jobs],
+        "QOS": [job.qos for job in jobs],
+        "JobName": [job.name for job in jobs],
+        "State": [_state(job.state.current) for job in jobs],
+        "Reason": [job.state.reason for job in jobs],
+        "Submit": [_number(job.time.submission) for job in jobs],
+        "Eligible": [_number(job.time.eligible) for job in jobs],
+        "Start": [_number(job.time.start) for job in jobs],
+        "End": [_number(job.time.end) for job in jobs],
+        "ElapsedRaw": [_number(job.time.elapsed) for job in jobs],
+        "Suspended": [_number(job.time.suspended) for job in jobs],
+        "TimelimitRaw": [_number(job.time.limit) for job in jobs],
+        "AllocNodes": [_number(job.allocation_nodes) for job in jobs],
+        "ReqCPUS": [_number(job.required.cpus) for job in jobs],
+        "ReqTRES": [_tres(job.tres.requested) for job in jobs],
+        "AllocTRES": [_tres(job.tres.allocated) for job in jobs],
+        "Constraints": [job.constraints for job in jobs],
+        "NodeList": [job.nodes for job in jobs],
+    }
+    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).select(
+        pl.col(name).replace("", None).cast(SACCT.columns[name].dtype or pl.String)
+        for name in columns
+    )
+
+
+def _number(value: int | _Flagged | None) -> str | None:
+    if isinstance(value, _Flagged):
+        value = value.number if value.set and not value.infinite else None
+    return str(value) if value is not None and 0 <= value < _NO_VALUE else None
+
+
+def _state(current: str | list[str] | None) -> str | None:
+    """From 23.11 on it is a list: the state, then its flags."""
+    return " ".join(current) if isinstance(current, list) else current
+
+
+def _tres(amounts: list[_Amount] | None) -> str:
+    return ",".join(
+        [f"{a.type}/{a.name}={a.count}" if a.name else f"{a.type}={a.count}" for a in amounts or ()]
+    )
+
+
+def _job_id(job: _Job) -> str:
+    if job.array.job_id and job.array.task:
+        return f"{job.array.job_id}_[{_task_list(job.array.task)}]"
+    if job.array.job_id and (task := _number(job.array.task_id)):
+        return f"{job.array.job_id}_{task}"
+    if job.het.job_id and (offset := _number(job.het.job_offset)):
+        return f"{job.het.job_id}+{offset}"
+    return str(job.job_id)
+
+
+def _task_list(tasks: str) -> str:
+    """The database holds waiting tasks as a bit mask, and some releases pass that on."""
+    if not re.fullmatch("0x[0-9A-Fa-f]+", tasks):
+        return tasks
+    runs = (ones.span() for ones in re.finditer("1+", f"{int(tasks, 16):b}"[::-1]))
+    return ",".join(f"{low}-{high - 1}" if high - low > 1 else str(low) for low, high in runs)

@@ -1,0 +1,70 @@
+"""A file or pipe as text, read once and a few megabytes at a time."""
+
+import io
+import json
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
+
+from xopen import xopen
+
+from queuewright.formats.ledger import Ledger
+
+CHUNK_CHARS = 2**23
+MAX_LINE_CHARS = 2**24
+MAX_LINES = 200_000_000
+MAX_TEXT_GB = 200
+
+
+@contextmanager
+def open_bytes(path: Path, ledger: Ledger) -> Iterator[io.BufferedReader]:
+    """The content of `path`, decompressed."""
+    try:
+        file = io.FileIO(path)
+    except OSError as error:
+        raise ledger.error(f"It cannot be read: {error.strerror}.") from error
+    # Without a name xopen goes by content, and browsers do unpack a download yet keep its `.gz`.
+    file.name = ""
+    with io.BufferedReader(file) as packed, xopen(packed, "rb", threads=0) as unpacked:
+        stream = io.BufferedReader(cast(io.RawIOBase, unpacked))
+        with reading(ledger):
+            stream.peek()
+        yield stream
+
+
+@contextmanager
+def reading(ledger: Ledger) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each decompressor has error classes of its own
+        raise ledger.error(f"It is cut off or damaged ({error}).") from error
+
+
+def text_chunks(stream: io.BufferedReader, ledger: Ledger) -> Generator[str]:
+    """UTF-8 or UTF-16, with any kind of line end. Slurm passes on whatever bytes users type."""
+    encoding = json.detect_encoding(stream.peek()[:4])
+    with io.TextIOWrapper(stream, encoding, errors="replace") as text:
+        for _ in range(MAX_TEXT_GB * 10**9 // CHUNK_CHARS):
+            with reading(ledger):
+                chunk = text.read(CHUNK_CHARS)
+            if not chunk:
+                return
+            yield chunk
+    raise ledger.error(f"It holds more than {MAX_TEXT_GB} GB of text. Save a shorter period.")
+
+
+def line_blocks(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, str]]:
+    """Whole lines, with the number of the first. Only the last block may lack a line end."""
+    line, rest = 1, ""
+    for chunk in chunks:
+        if cut := chunk.rfind("\n") + 1:
+            yield line, rest + chunk[:cut]
+            line, rest = line + chunk.count("\n"), ""
+        rest += chunk[cut:]
+        if len(rest) > MAX_LINE_CHARS:
+            raise ledger.error(f"The line is longer than {MAX_LINE_CHARS:,} characters.", line)
+        if line > MAX_LINES:
+            raise ledger.error(f"It has more than {MAX_LINES:,} lines. Save a shorter period.")
+    if rest:
+        yield line, rest
