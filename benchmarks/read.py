@@ -27,7 +27,7 @@ TIMES = ("Submit", "Eligible", "Start", "End")
 
 
 def generate(count: int) -> pl.DataFrame:
-    """A year of a mixed site, with both clock changes and a `|` in one constraint in a hundred."""
+    """A year of a mixed site, with both clock changes and a `|` in one constraint in twenty."""
     rng = np.random.default_rng(0)
     submit = 1_704_067_200 + np.sort(rng.integers(0, 365 * 86_400, count))
     draws = pl.DataFrame(
@@ -47,7 +47,7 @@ def generate(count: int) -> pl.DataFrame:
             "State": rng.choice(
                 ["COMPLETED"] * 7 + ["FAILED", "TIMEOUT", "CANCELLED by 51"], count
             ),
-            "Constraints": rng.choice([None] * 90 + ["ib"] * 9 + ["a100|h100"], count).tolist(),
+            "Constraints": rng.choice([""] * 18 + ["ib", "a100|h100"], count),
         }
     )
     nodes, host, start = pl.col("NNodes"), pl.col("host"), pl.col("Eligible") + pl.col("wait")
@@ -79,7 +79,7 @@ def generate(count: int) -> pl.DataFrame:
         .then(pl.format("node[{}-{}]", host, host + nodes - 1))
         .otherwise(pl.format("node{}", host))
         .alias("NodeList"),
-        "Constraints",
+        pl.col("Constraints").replace("", None),
         pl.format("experiment-{}", "name").alias("JobName"),
     )
 

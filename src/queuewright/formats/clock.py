@@ -44,11 +44,13 @@ def unix_seconds(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
     `elapsed_s`, the true time from start to end where known, settles clock changes.
     """
     written = rows.select(TIMES)
-    numbers = written.select(pl.all().str.strip_suffix(".0").cast(pl.Int64, strict=False))
-    seconds = numbers.select(pl.when(pl.all() >= EARLIEST_UNIX_S).then(pl.all()))
-    dated = pl.concat([written[name].filter(numbers[name].is_null()) for name in TIMES])
-    if spelling := _spelling(dated.drop_nulls(), ledger):
-        dates = written.select(pl.all().str.to_datetime(spelling, strict=False, cache=False))
+    # A table with gaps passes through pandas as floats, and comes out with 1700000000.0.
+    number = pl.all().str.strip_suffix(".0").cast(pl.Int64, strict=False)
+    seconds = _each(written, pl.when(number >= EARLIEST_UNIX_S).then(number))
+    others = (written[name].filter(seconds[name].is_null()).drop_nulls() for name in TIMES)
+    sample = pl.concat([dates.gather_every(len(dates) // 500 + 1) for dates in others])
+    if spelling := _spelling(sample, ledger):
+        dates = _each(written, pl.all().str.to_datetime(spelling, strict=False, cache=False))
         if spelling.endswith("z"):
             dates = dates.select(pl.all().dt.epoch("s"))
         else:
@@ -61,9 +63,13 @@ def unix_seconds(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
     return ledger.reject(rows.with_columns(seconds), unreadable)
 
 
-def _spelling(dates: pl.Series, ledger: Ledger) -> str | None:
+def _each(frame: pl.DataFrame, parsed: pl.Expr) -> pl.DataFrame:
+    """`select`, without holding a copy of all the text for each step of the expression."""
+    return frame.lazy().select(parsed).collect(engine="streaming")
+
+
+def _spelling(sample: pl.Series, ledger: Ledger) -> str | None:
     """The format that reads most of these dates, and that no other reading rivals."""
-    sample = dates.gather_every(len(dates) // 2_000 + 1)
     readings: dict[str, pl.Series] = {}
     for spelling in _SPELLINGS:
         parsed = sample.str.to_datetime(spelling, strict=False)

@@ -14,7 +14,15 @@ from queuewright.formats.table import read_table
 from queuewright.model.history import JOB_SCHEMA, History
 
 MAX_PARQUET_BYTES = 2**32
-JOBS = TableKind({name: Column(dtype=pl.String()) for name in JOB_SCHEMA})
+JOBS = TableKind(
+    {name: Column(dtype=pl.String()) for name in JOB_SCHEMA},
+    key=lambda name: name.lower().replace(" ", "_"),
+    other_rows={
+        "rows of totals": pl.any_horizontal(
+            False, pl.col("^job_id$").str.contains("(?i)^(grand )?totals?$")
+        )
+    },
+)
 
 # Text that already has apostrophes before such a character gets one more, so none is lost.
 _FORMULA = r"'*[-+=@\t\r]"

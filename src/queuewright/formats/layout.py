@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import polars as pl
 
@@ -18,10 +17,13 @@ class Column:
 
     pattern: str | None = None
     """A regular expression for a value. None is anything without the delimiter."""
-    free: Literal["line", "lines"] | None = None
-    """For text that users type: it may hold the delimiter, and with "lines" line ends too."""
+    free: bool = False
+    """Users type it, so it may hold the delimiter and, unless it has a pattern, line ends."""
+    runs_on: bool = False
+    """It often has line ends. Where it is the last column, stray lines are more of it."""
     dtype: pl.DataType | None = None
     """Categorical where values repeat, and None for a column that is passed over."""
+    always_filled: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class Layout:
     names: tuple[str, ...]
     delimiter: str = ""
     spans: tuple[tuple[int, int], ...] = ()
-    header: str | None = None
+    header: str = ""
+    example: str = ""
+    """A line that shows whether cells are quoted or padded: the header, or else a row."""
     first_line: int = 1
 
     @property
@@ -83,7 +87,14 @@ def find_header(lines: Sequence[str], kinds: Sequence[TableKind]) -> Layout | No
             if re.search(r"\bsacct\b|(^|\s)--?\w|\w=\w", line):
                 continue
             layouts = [
-                Layout(kind, kind.names(cells), delimiter, header=line, first_line=number + 1)
+                Layout(
+                    kind,
+                    kind.names(cells),
+                    delimiter,
+                    header=line,
+                    example=line,
+                    first_line=number + 1,
+                )
                 for kind in kinds
             ]
         else:

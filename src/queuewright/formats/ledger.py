@@ -14,8 +14,8 @@ from queuewright.model.history import MAX_SECONDS, History
 MAX_JOBS = 30_000_000
 
 SACCT_FIELDS = (
-    "JobID,Cluster,User,Account,Partition,QOS,State,Reason,Submit,Eligible,Start,End,ElapsedRaw,"
-    "TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,Constraints,JobName"
+    "JobID,JobName,Cluster,User,Account,Partition,QOS,State,Reason,Submit,Eligible,Start,End,"
+    "ElapsedRaw,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,Constraints"
 )
 SACCT_OPTIONS = ("--allusers", "--allocations", "--duplicates", "--parsable2")
 SACCT_COMMAND = (
@@ -74,7 +74,7 @@ class Ledger:
                 self.skipped[verdict.name] += count
                 kept &= ~hits
                 if damaged:
-                    line = rows["line"].filter(hits)[0] if "line" in rows else None
+                    line = rows["line"].filter(hits).sort()[0] if "line" in rows else None
                     self._first_damaged_line.setdefault(verdict.name, line)
         return rows if kept.all() else rows.filter(kept)
 
@@ -90,7 +90,7 @@ class Ledger:
         epoch_s: int | None = 0,
         timezone: str = "UTC",
     ) -> History:
-        """The possible rows of `jobs`, unless they are only a remnant of the file."""
+        """The possible rows of `jobs`, by `line`, unless they are only a remnant of the file."""
         jobs = self.reject(jobs, _IMPOSSIBLE)
         damage = Counter({reason: self.skipped[reason] for reason in self._first_damaged_line})
         if damage.total() > len(jobs):
@@ -102,6 +102,8 @@ class Ledger:
         if jobs.is_empty():
             others = " and ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
             raise self.error(f"It has no jobs, only {others}." if others else "It has no jobs.")
+        if "line" in jobs and not jobs["line"].is_sorted():
+            jobs = jobs.sort("line", maintain_order=True)
         return History(
             jobs.rechunk(),
             source=Path(self.place).name,

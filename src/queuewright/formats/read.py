@@ -48,15 +48,17 @@ def _read_text(
     chunks = chain([head], rest)
     if not head or head.isspace():
         raise ledger.error("It is empty.")
-    if "\0" in head[:4096]:
-        raise ledger.error("It is not text. If it is a workbook or an archive, save it as text.")
-    if re.match(r'\s*(\{|\[\s*[\]{"])', head):
+    # Above JSON there may be a few lines of the command and its warnings.
+    if above := re.match(r'(?:[^{\n|]*\n){0,9}?(?= *(\{\s*["}]|\[\s*[\]{"]))', head):
+        chunks = chain(["\n" * above[0].count("\n") + head[above.end() :]], rest)
         return sacct_history(read_sacct_json(chunks, ledger), timezone, ledger)
 
     lines = head_lines(head)
     if is_swf(lines):
         return read_swf(chunks, timezone, ledger)
     layout = find_header(lines, [SACCT, JOBS]) or headerless_layout(lines, columns, ledger)
+    if layout is None and "\0" in head:
+        raise ledger.error("It is not text. If it is a workbook or an archive, save it as text.")
     if layout is None:
         raise ledger.error(
             "It is neither an SWF log nor sacct output with a header. If sacct ran with"

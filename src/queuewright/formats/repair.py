@@ -24,10 +24,15 @@ class Repairer:
 
     def continues(self) -> pl.Expr:
         """Whether `text` may be more of the last column of the record above it."""
-        if list(self._columns.values())[-1].free != "lines":
+        if not list(self._columns.values())[-1].runs_on:
             return pl.lit(False)
         opening = self._pattern(list(self._columns)[:2], capture=False) + self._separator
         return ~pl.col("text").str.contains(f"^{opening}")
+
+    def ends_whole(self) -> pl.Expr:
+        """Whether `text` ends in a whole value of the last column."""
+        last = self._pattern(list(self._columns)[-1:], capture=False)
+        return pl.col("text").str.contains(f"{self._separator}{last}$")
 
     def join(self, pieces: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The records that span lines of the same `run`, and the lines that are left over."""
@@ -45,31 +50,34 @@ class Repairer:
     def split(self, records: pl.DataFrame) -> pl.DataFrame:
         """`line` and the columns of records that fit, and whether the split is `in_doubt`."""
 
-        def fields(greedy: bool) -> pl.DataFrame:
-            pattern = self._pattern(list(self._columns), capture=True, greedy=greedy)
-            groups = records["text"].str.extract_groups(f"^{pattern}$").struct.unnest()
-            return groups.select(pl.all().replace("", None))
+        def fields(mirrored: bool) -> pl.Expr:
+            pattern = self._pattern(list(self._columns), capture=True, mirrored=mirrored)
+            return pl.col("text").str.extract_groups(f"^{pattern}$")
 
-        rows = fields(greedy=False).with_columns(records["line"], in_doubt=False)
-        free = [name for name, column in self._columns.items() if column.free]
-        if len(free) > 1:
-            # Text may shift between two free columns. That is harmless unless others shift too.
-            other = fields(greedy=True).drop(free, strict=False)
-            moved = (pl.col(column.name).ne_missing(column) for column in other)
-            rows = rows.with_columns(in_doubt=pl.any_horizontal(False, *moved))
-        return rows
+        readings = records.select("line", first=fields(False), second=fields(True))
+        first, second = pl.col("first").struct, pl.col("second").struct
+        # Text may shift between two free columns. That is harmless unless others shift too.
+        shifts = (
+            first[name] != second[name] for name in self._schema if not self._columns[name].free
+        )
+        return readings.select(
+            "line", first.unnest().replace("", None), in_doubt=pl.any_horizontal(False, *shifts)
+        )
 
-    def _pattern(self, names: list[str], *, capture: bool, greedy: bool = False) -> str:
+    def _pattern(self, names: list[str], *, capture: bool, mirrored: bool = False) -> str:
+        """With `mirrored`, free columns that would take as little as they can take the most."""
+
         def cell(name: str) -> str:
-            group = f"?P<{name}>" if capture and name in self._schema else "?:"
-            value = f"({group}{self._value(self._columns[name], greedy)})"
-            return f" *{value} *" if self._columns[name].pattern else value
+            column = self._columns[name]
+            value = (
+                f"(?U:{self._value(column)})" if mirrored and column.free else self._value(column)
+            )
+            value = f"(?P<{name}>{value})" if capture and name in self._schema else f"(?:{value})"
+            return f" *{value} *" if column.pattern else value
 
         return self._separator.join(map(cell, names))
 
-    def _value(self, column: Column, greedy: bool) -> str:
+    def _value(self, column: Column) -> str:
         if column.pattern:
-            return f"(?:{column.pattern})?"
-        if column.free:
-            return ("(?s:.)" if column.free == "lines" else ".") + ("*" if greedy else "*?")
-        return rf"[^\n{self._separator}]*"
+            return column.pattern if column.always_filled else f"(?:{column.pattern})?"
+        return "(?s:.*?)" if column.free else rf"[^\n{self._separator}]*"

@@ -5,7 +5,7 @@ import polars as pl
 from queuewright.formats import slurm_values as values
 from queuewright.formats.clock import TIMES, machine_zone, unix_seconds
 from queuewright.formats.ledger import Ledger
-from queuewright.formats.sacct_text import SACCT
+from queuewright.formats.sacct_text import SACCT, STEPS
 from queuewright.formats.slurm_values import per_distinct
 from queuewright.model.history import History
 
@@ -22,6 +22,10 @@ _CUT_STATES = {"CANCELLED+": "CANCELLED", "OUT_OF_ME+": "OUT_OF_MEMORY"}
 def sacct_history(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> History:
     """`rows` has `line` and any of sacct's columns, as text, and no job steps."""
     saved = set(rows.columns)
+    if {"JobID", "Partition"} <= saved and 0 < rows["Partition"].null_count() < len(rows):
+        # A spreadsheet turns step 12.0 into the number 12, but a step still has no partition.
+        steps = pl.col("Partition").is_null() & pl.col("JobID").is_duplicated()
+        rows = ledger.skip(rows, {STEPS: steps})
     rows = rows.with_columns(
         pl.lit(None, column.dtype).alias(name)
         for name, column in SACCT.columns.items()
@@ -33,6 +37,7 @@ def sacct_history(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> H
         {
             "rows with no job id": ~pl.col("job_id").str.contains("^[0-9]").fill_null(False),
             "rows with an unreadable time limit": pl.col("bad_limit"),
+            "rows with an unreadable elapsed time": pl.col("bad_elapsed"),
             "rows with an unreadable size": pl.col("bad_size"),
         },
     )
@@ -67,20 +72,17 @@ def _labels(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _durations(rows: pl.DataFrame) -> pl.DataFrame:
-    def seconds(text: pl.Series) -> pl.Series:
-        return per_distinct(text, s=values.duration_s(_TEXT, bare_unit_s=1)).to_series()
+    def parsed(text: pl.Series, name: str, bare_unit_s: int, nothings: list[str]) -> pl.DataFrame:
+        stated = pl.when(~_TEXT.str.to_uppercase().is_in(nothings)).then(_TEXT)
+        seconds = values.duration_s(stated, bare_unit_s)
+        unreadable = stated.is_not_null() & seconds.is_null()
+        return per_distinct(text, **{f"{name}_s": seconds, f"bad_{name}": unreadable})
 
-    elapsed_s = seconds(rows["ElapsedRaw"].fill_null(rows["Elapsed"]))
-    limit = pl.when(~_TEXT.str.to_uppercase().is_in(_NO_LIMIT)).then(_TEXT)
-    limit_s = values.duration_s(limit, bare_unit_s=60)
-    return per_distinct(
-        rows["TimelimitRaw"].fill_null(rows["Timelimit"]),
-        limit_s=limit_s,
-        bad_limit=limit.is_not_null() & limit_s.is_null(),
-    ).with_columns(
-        # Elapsed leaves out the time that a job was suspended.
-        elapsed_s=elapsed_s + seconds(rows["Suspended"]).fill_null(0)
-    )
+    limit = parsed(rows["TimelimitRaw"].fill_null(rows["Timelimit"]), "limit", 60, _NO_LIMIT)
+    elapsed = parsed(rows["ElapsedRaw"].fill_null(rows["Elapsed"]), "elapsed", 1, ["INVALID"])
+    # Elapsed leaves out the time that a job was suspended.
+    suspended_s = parsed(rows["Suspended"], "suspended", 1, ["INVALID"])["suspended_s"]
+    return limit.hstack(elapsed).with_columns(pl.col("elapsed_s") + suspended_s.fill_null(0))
 
 
 def _sizes(rows: pl.DataFrame) -> pl.DataFrame:

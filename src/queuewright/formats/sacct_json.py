@@ -13,6 +13,7 @@ from queuewright.formats.sacct_text import SACCT
 MAX_PIECE_CHARS = 2**30
 _NO_VALUE = 0xFFFFFFFE
 """Slurm's NO_VAL. One more is INFINITE."""
+_FLAGS_SHOWN = ("REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "SPECIAL_EXIT", "RESIZING", "REVOKED")
 _NEXT_JOB = re.compile(r'\}\s*(,)\s*\{\s*"account"')
 
 
@@ -167,8 +168,10 @@ def _number(value: int | _Flagged | None) -> str | None:
 
 
 def _state(current: str | list[str] | None) -> str | None:
-    """From 23.11 on it is a list: the state, then its flags."""
-    return " ".join(current) if isinstance(current, list) else current
+    """From 23.11 on it is a list. A requeued run is `PENDING, REQUEUED`: text shows the flag."""
+    if isinstance(current, list):
+        return next((flag for flag in current if flag in _FLAGS_SHOWN), " ".join(current))
+    return current
 
 
 def _tres(amounts: list[_Amount] | None) -> str:
@@ -191,5 +194,8 @@ def _task_list(tasks: str) -> str:
     """The database holds waiting tasks as a bit mask, and some releases pass that on."""
     if not re.fullmatch("0x[0-9A-Fa-f]+", tasks):
         return tasks
-    runs = (ones.span() for ones in re.finditer("1+", f"{int(tasks, 16):b}"[::-1]))
+    bits = f"{int(tasks, 16):b}"[::-1]
+    if evenly := re.fullmatch(r"(0*)1(0+1)\2+", bits):
+        return f"{len(evenly[1])}-{len(bits) - 1}:{len(evenly[2])}"
+    runs = (ones.span() for ones in re.finditer("1+", bits))
     return ",".join(f"{low}-{high - 1}" if high - low > 1 else str(low) for low, high in runs)

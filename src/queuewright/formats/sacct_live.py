@@ -33,7 +33,8 @@ def read_live_history(
     if not 1 <= days <= MAX_DAYS:
         raise InputError(f"The period must be 1 to {MAX_DAYS:,} days, not {days:,}.")
     ledger = Ledger("sacct")
-    layout = Layout(SACCT, tuple(SACCT_FIELDS.split(",")), _DELIMITER)
+    names = tuple(SACCT_FIELDS.split(","))
+    layout = Layout(SACCT, names, _DELIMITER, header=_DELIMITER.join(names))
     rows = read_sacct_table(_slices(days, on_slice), layout, ledger)
     hidden = _hidden_jobs(set(rows["User"].drop_nulls().unique()))
     if rows.is_empty() and set(ledger.skipped) <= {REPEATED_HEADERS}:

@@ -1,6 +1,8 @@
 """The tables that sacct prints: its columns, and the layouts that are saved without a header."""
 
+import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -34,35 +36,37 @@ def _key(name: str) -> str:
 
 
 _COLUMNS = {
-    **_all("JobID JobIDRaw", Column(_ID, dtype=pl.String())),
-    **_all("Submit Eligible Start End", Column(_TIME, dtype=pl.String())),
+    **_all("JobID JobIDRaw", Column(_ID, dtype=pl.String(), always_filled=True)),
+    **_all("Submit Eligible Start End", Column(_TIME, dtype=pl.String(), always_filled=True)),
     **_all("Elapsed ElapsedRaw Suspended", Column(_DURATION, dtype=pl.Categorical())),
     **_all("Timelimit TimelimitRaw", Column(f"{_DURATION}|{_WORD}", dtype=pl.Categorical())),
-    **_all("NCPUS AllocCPUS ReqCPUS", Column(_NUMBER, dtype=pl.Categorical())),
-    **_all("NNodes AllocNodes ReqNodes", Column(_NUMBER, dtype=pl.Categorical())),
+    **_all(
+        "NCPUS AllocCPUS ReqCPUS NNodes AllocNodes ReqNodes",
+        Column(_NUMBER, dtype=pl.Categorical(), always_filled=True),
+    ),
     **_all("ReqTRES AllocTRES", Column(_TRES, dtype=pl.Categorical())),
     **_all("Cluster User Account QOS Reason ReqGRES AllocGRES", Column(dtype=pl.Categorical())),
     "ReqMem": Column(f"{_NUMBER}[cn?]*", dtype=pl.Categorical()),
     "State": Column(f"{_WORD}(?i: by [0-9]+)?", dtype=pl.Categorical()),
     "Partition": Column(f"{_NAME}(?:,{_NAME})*?", dtype=pl.Categorical()),
     "NodeList": Column(f"None assigned|{_HOSTS}(?:,{_HOSTS})*", dtype=pl.String()),
-    "Constraints": Column(f"{_FEATURES}(?:[|,]{_FEATURES})*", "line", dtype=pl.Categorical()),
-    "JobName": Column(free="line", dtype=pl.Categorical()),
+    "Constraints": Column(f"{_FEATURES}(?:[|,]{_FEATURES})*", free=True, dtype=pl.Categorical()),
+    "JobName": Column(free=True, dtype=pl.Categorical()),
     # The rest are passed over, but help to recognise a header and to split a row.
-    **_all("Comment AdminComment SystemComment SubmitLine Extra", Column(free="lines")),
-    **_all("WorkDir StdIn StdOut StdErr WCKey", Column(free="line")),
-    **_all("UID GID Priority AssocID NTasks CPUTimeRAW DBIndex", Column(_NUMBER)),
+    **_all("Comment AdminComment SystemComment SubmitLine Extra", Column(free=True, runs_on=True)),
+    **_all("WorkDir StdIn StdOut StdErr WCKey", Column(free=True)),
+    **_all("UID GID Priority NTasks CPUTimeRAW DBIndex", Column(_NUMBER)),
     **_all("CPUTime TotalCPU UserCPU SystemCPU", Column(_DURATION)),
     **_all("ExitCode DerivedExitCode", Column("[0-9]+:[0-9:]+")),
     **_all("Group MaxRSS MaxVMSize AveRSS Reservation", Column()),
+    "AssocID": Column(_NUMBER, always_filled=True),
     "Flags": Column(f"{_WORD}(?:,{_WORD})*"),
 }
+STEPS = "job steps"
 SACCT = TableKind(
     _COLUMNS,
     key=_key,
-    other_rows={
-        "job steps": pl.any_horizontal(pl.col("^JobID(Raw)?$").str.contains(r"^[0-9_+]+\."))
-    },
+    other_rows={STEPS: pl.any_horizontal(pl.col("^JobID(Raw)?$").str.contains(r"^[0-9_+]+\."))},
 )
 
 _SAVED_WITHOUT_HEADER = {
@@ -99,30 +103,31 @@ def headerless_layout(
 
 def _delimited(lines: Sequence[str], names: Sequence[str]) -> Layout | None:
     """The layout with the delimiter that gives most lines a field for each name."""
-    runs = set(re.findall(r'[^\w "]+', " ".join(lines[:10])))
-    candidates = sorted({run[:length] for run in runs for length in range(1, 5)})
-    # --parsable, unlike --parsable2, ends each line with the delimiter.
-    scores = {
-        (delimiter, trailing): sum(
-            line.count(delimiter) == len(names) - 1 + trailing
-            and (not trailing or line.endswith(delimiter))
-            for line in re.sub(r'"[^"\n]*"', '""', "\n".join(lines)).split("\n")
-        )
-        for delimiter in candidates
-        for trailing in (False, True)
-    }
-    best = max(scores, key=lambda choice: (scores[choice], len(choice[0])), default=None)
-    if best is None or not scores[best]:
+    runs = re.findall(r'[^\w "]+', " ".join(lines[:10]))
+    starts = Counter(run[:length] for run in runs for length in range(1, min(len(run), 8) + 1))
+    candidates = [start for start, _ in starts.most_common(20)]
+    scores = Counter[tuple[str, bool]]()
+    for delimiter in candidates:
+        for row in _rows(lines, delimiter):
+            # --parsable, unlike --parsable2, ends each line with the delimiter.
+            trailing = len(row) > len(names) and not row[-1]
+            scores[delimiter, trailing] += len(row) == len(names) + trailing
+    best = max(+scores, key=lambda choice: (scores[choice], len(choice[0])), default=None)
+    if best is None:
         return None
     delimiter, trailing = best
-    return Layout(SACCT, SACCT.names([*names, *[""] * trailing]), delimiter)
+    example = max(lines, key=lambda line: line.count(delimiter))
+    return Layout(SACCT, SACCT.names([*names, *[""] * trailing]), delimiter, example=example)
+
+
+def _rows(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    rows = (next(csv.reader([it.replace(delimiter, "\x1f")], delimiter="\x1f")) for it in lines)
+    return [[cell.replace("\x1f", delimiter) for cell in row] for row in rows if any(row[1:])]
 
 
 def _share_that_fits(lines: Sequence[str], layout: Layout) -> float:
-    text = [line.replace(layout.delimiter, "\x1f").replace('"', "") for line in lines]
-    text = [line for line in text if line.count("\x1f") > 1 and line.strip("\x1f")]
-    fits = pl.DataFrame({"text": text}, {"text": pl.String}).select(Repairer(layout, "\x1f").fits())
-    return int(fits.to_series().sum()) / max(len(text), 1)
+    rows = pl.DataFrame({"text": ["\x1f".join(row) for row in _rows(lines, layout.delimiter)]})
+    return int(rows.select(Repairer(layout, "\x1f").fits()).to_series().sum()) / len(rows)
 
 
 def read_sacct_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.DataFrame:

@@ -24,7 +24,8 @@ def duration_s(text: pl.Expr, bare_unit_s: int) -> pl.Expr:
     clock = text.str.extract_groups(r"^(?:(?:([0-9]+)-)?([0-9]+):)?([0-9]+):([0-9]+)(?:\.[0-9]+)?$")
     days, hours, minutes, seconds = (clock.struct[i].cast(pl.Float64) for i in range(4))
     spelled = (days.fill_null(0) * 24 + hours.fill_null(0)) * 3600 + minutes * 60 + seconds
-    return _whole(pl.coalesce(text.cast(pl.Float64, strict=False) * bare_unit_s, spelled))
+    bare = text.str.extract(r"^([0-9]+)(?:\.0)?$").cast(pl.Float64)
+    return _whole(pl.coalesce(bare * bare_unit_s, spelled))
 
 
 def count(text: pl.Expr) -> pl.Expr:
@@ -38,12 +39,11 @@ def megabytes(text: pl.Expr) -> pl.Expr:
 
 def tres(text: pl.Expr) -> dict[str, pl.Expr]:
     """The sizes in `cpu=4,gres/gpu:a100=1,gres/gpu=1,mem=8G,node=1`."""
-    text = text.str.replace_all(" ", "")
 
     def value(key: str) -> pl.Expr:
-        return text.str.extract(f"(?i)(?:^|,){key}=([^,]*)")
+        return text.str.extract(f"(?:^|,){key}=([^,]*)")
 
-    typed = text.str.extract_all(r"(?i)gres/gpu:[^=,]+=[0-9]+")
+    typed = text.str.extract_all(r"gres/gpu:[^=,]+=[0-9]+")
     typed_gpus = typed.list.eval(count(pl.element().str.extract("=(.*)"))).list.sum()
     return {
         "nodes": count(value("node")),

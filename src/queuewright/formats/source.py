@@ -5,7 +5,7 @@ import json
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from xopen import xopen
 
@@ -27,7 +27,7 @@ def open_bytes(path: Path, ledger: Ledger) -> Iterator[io.BufferedReader]:
     # Without a name xopen goes by content, and browsers do unpack a download yet keep its `.gz`.
     file.name = ""
     with io.BufferedReader(file) as packed, xopen(packed, "rb", threads=0) as unpacked:
-        stream = io.BufferedReader(cast(io.RawIOBase, unpacked))
+        stream = io.BufferedReader(cast(Any, unpacked))
         with reading(ledger):
             stream.peek()
         yield stream

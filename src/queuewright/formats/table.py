@@ -13,6 +13,7 @@ from queuewright.formats.source import MAX_LINE_CHARS, line_blocks
 MAX_BROKEN_LINES = 5_000_000
 REPEATED_HEADERS = "repeated header lines"
 CUT_OFF = "It is cut off in the middle of its last row."
+_REPAIR_BATCH = 50_000
 _UNIT_SEPARATOR = "\x1f"
 _SPREADSHEET_DELIMITERS = (",", ";", "\t")
 
@@ -20,7 +21,10 @@ Blocks = Iterator[tuple[int, str]]
 
 
 def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.DataFrame:
-    """The columns of `layout.schema` as text, null where empty, and the `line` of each row."""
+    """The columns of `layout.schema` as text, null where empty, and the `line` of each row.
+
+    Repaired rows come late. `Ledger.history` restores the order, when there is less to move.
+    """
     blocks = _below_header(line_blocks(chunks, ledger), layout.first_line)
     if layout.spans:
         parts = _fixed_width(blocks, layout, ledger)
@@ -28,7 +32,7 @@ def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.Data
         parts = _Delimited(layout, ledger).read(blocks)
 
     names = layout.schema.names()
-    header_cells = re.findall(r"[\w%]+", layout.header or "")
+    header_cells = re.findall(r"[\w%]+", layout.header)
     is_header = pl.all_horizontal(pl.col(names[:3]).is_in([*header_cells, *names]))
     other_rows = {REPEATED_HEADERS: is_header, **layout.kind.other_rows}
     table, count = [layout.schema.to_frame().with_columns(line=pl.lit(0, pl.UInt32))], 0
@@ -36,8 +40,7 @@ def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.Data
         part = part.select(*names, "line").filter(pl.any_horizontal(pl.col(names).is_not_null()))
         table.append(ledger.skip(part.cast(layout.schema), other_rows))
         ledger.check_size(count := count + len(table[-1]))
-    rows = pl.concat(table)
-    return rows if rows["line"].is_sorted() else rows.sort("line", maintain_order=True)
+    return pl.concat(table)
 
 
 def _below_header(blocks: Blocks, first_line: int) -> Blocks:
@@ -86,18 +89,19 @@ class _Delimited:
         one_byte = len(layout.delimiter.encode()) == 1
         self._separator = layout.delimiter if one_byte else _UNIT_SEPARATOR
         self._repairer = Repairer(layout, self._separator)
-        header = layout.header or ""
-        self._padded = f" {layout.delimiter}" in header or f"{layout.delimiter} " in header
-        self._may_quote = layout.delimiter in _SPREADSHEET_DELIMITERS or '"' in header
-        self._whole_lines = 0
+        cells = layout.example.split(layout.delimiter)
+        self._padded = sum(cell != cell.strip() for cell in cells) > len(cells) / 4
+        self._may_quote = layout.delimiter in _SPREADSHEET_DELIMITERS or cells[0].startswith('"')
+        self._odd_lines: list[pl.DataFrame] = []
         self._pieces: list[pl.DataFrame] = []
+        self._plain_count = self._repaired_count = 0
 
     def read(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
         for part in self._parts(blocks):
             yield part.with_columns(_trimmed(pl.exclude("line"))) if self._padded else part
 
     def _parts(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
-        open_line = None
+        open_line = None  # the number of a last line that has no line end
         for line, block in blocks:
             quoted = self._is_quoted(block)
             # A quoted cell with a line end in it may reach into the next block.
@@ -115,9 +119,13 @@ class _Delimited:
                     raise self._ledger.error(CUT_OFF, line)
                 yield self._cells(data, line, quote='"')
             else:
-                yield from self._unquoted(data, line, is_open=open_line is not None)
+                yield self._plain(data, line, is_open=open_line is not None)
+            if sum(map(len, self._odd_lines)) > _REPAIR_BATCH:
+                yield self._repaired()
+        if self._odd_lines:
+            yield self._repaired()
         if self._pieces:
-            yield self._joined(pl.concat(self._pieces), open_line)
+            yield from self._joined(open_line)
 
     def _is_quoted(self, block: str) -> bool:
         return self._may_quote and (
@@ -142,42 +150,55 @@ class _Delimited:
             raise self._ledger.error(cause, line) from error
         return cells.with_row_index("line", offset=line)
 
-    def _unquoted(self, data: bytes, line: int, is_open: bool) -> Iterator[pl.DataFrame]:
+    def _plain(self, data: bytes, line: int, is_open: bool) -> pl.DataFrame:
+        """The rows that need no repair. The other lines are put aside."""
         text = pl.col("text")
-        surplus = text.str.count_matches(self._separator, literal=True).cast(pl.Int64) - (
-            len(self._layout.names) - 1
-        )
-        lines = _lines(data, line).with_columns(surplus=surplus, blank=text.is_in(["", " "]))
+        fields = text.str.count_matches(self._separator, literal=True) + 1
+        lines = _lines(data, line).with_columns(fields=fields)
+        width = len(self._layout.names)
         # A piece of a record can have the right count by chance, but then its neighbour is short.
-        short = (pl.col("surplus") < 0) & ~pl.col("blank")
+        short = (pl.col("fields") < width) & (text != "")
         beside_short = short.shift(1, fill_value=False) | short.shift(-1, fill_value=False)
-        odd = lines.select((pl.col("surplus") != 0) | beside_short | is_open).to_series()
-        cells = self._cells(data, line, quote=None)
-        if not odd.any():
-            self._whole_lines += len(lines)
-            yield cells
-            return
-        yield cells.filter(~odd)
+        is_header = text == self._layout.header.replace(self._layout.delimiter, self._separator)
+        is_sound = (~beside_short & (not is_open)) | is_header
+        plain = lines.select((pl.col("fields") == width) & is_sound).to_series()
+        if not plain.all():
+            odd = lines.with_columns(run=plain.cum_sum() + self._plain_count).filter(~plain)
+            self._odd_lines.append(odd.filter(text.str.strip_chars(f" \t{self._separator}") != ""))
+        self._plain_count += int(plain.sum())
+        return self._cells(data, line, quote=None).filter(plain)
 
-        # Pieces of one record have the same number of whole lines above them.
-        lines = lines.with_columns(run=(~odd).cum_sum() + self._whole_lines).filter(odd)
-        lines = lines.filter(text.str.strip_chars(f" \t{self._separator}") != "")
+    def _repaired(self) -> pl.DataFrame:
+        """The odd lines that are whole records. The others may be pieces of one."""
+        lines = pl.concat(self._odd_lines)
+        self._odd_lines.clear()
         fits = lines.select(self._repairer.fits()).to_series()
-        yield self._split(lines.filter(fits))
-        self._pieces.append(lines.with_columns(pl.col("run") + fits.cum_sum()).filter(~fits))
-        self._whole_lines += int((~odd).sum()) + int(fits.sum())
+        if not fits.all():
+            # The pieces of one record have the same number of whole records above them.
+            run = pl.col("run") + fits.cum_sum() + self._repaired_count
+            self._pieces.append(lines.with_columns(run).filter(~fits))
+        self._repaired_count += int(fits.sum())
         if sum(map(len, self._pieces)) > MAX_BROKEN_LINES:
             cause = f"More than {MAX_BROKEN_LINES:,} lines do not fit its columns."
-            raise self._ledger.error(cause, pl.concat(self._pieces)["line"][0])
+            raise self._ledger.error(cause, self._pieces[0]["line"][0])
+        return self._split(lines.filter(fits))
 
-    def _joined(self, pieces: pl.DataFrame, open_line: int | None) -> pl.DataFrame:
-        records, leftovers = self._repairer.join(pieces)
-        leftovers = leftovers.filter(~self._repairer.continues())
-        last = pieces.row(-1, named=True)
-        if last["line"] == open_line and last["text"] in leftovers["text"].tail(1):
-            raise self._ledger.error(CUT_OFF, open_line)
-        self._ledger.reject(leftovers, {"rows that do not fit the columns": pl.lit(True)})
-        return self._split(records)
+    def _joined(self, open_line: int | None) -> Iterator[pl.DataFrame]:
+        pieces = pl.concat(self._pieces)
+        records, strays = self._repairer.join(pieces)
+        yield self._split(records)
+
+        cells = pl.col("text").str.split(self._separator)
+        is_full = cells.list.len() == len(self._layout.names)
+        if pieces["line"][-1] == open_line:
+            last = strays.tail(1).filter(pl.col("text") == pieces["text"][-1])
+            if len(last.filter(~(is_full & self._repairer.ends_whole()))):
+                raise self._ledger.error(CUT_OFF, open_line)
+        strays = strays.filter(~self._repairer.continues())
+        strays = self._ledger.reject(strays, {"rows that do not fit the columns": ~is_full})
+        # These only look unusual. The reader of their values is the judge of them.
+        fields = {name: cells.list.get(i) for i, name in enumerate(self._layout.names)}
+        yield strays.select("line", **{n: cell.replace("", None) for n, cell in fields.items()})
 
     def _split(self, records: pl.DataFrame) -> pl.DataFrame:
         rows = self._repairer.split(records)
