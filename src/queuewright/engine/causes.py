@@ -1,0 +1,225 @@
+"""Follow a finished schedule, and put each second of each wait down to one cause.
+
+Identical jobs wait for the same reason, so each request has a clock for each cause. A job's
+seconds are the difference between those clocks at its start and at its arrival.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from queuewright.engine.amounts import covers
+from queuewright.engine.easy import opened_room
+from queuewright.engine.loop import apply_events, in_outage, next_event
+from queuewright.engine.nodes import allows, close_nodes, find_nodes, hosts, in_set
+from queuewright.engine.queue import at_limit, dequeue, wake_all
+from queuewright.engine.records import Indices, Ints
+from queuewright.engine.reservation import reserve
+from queuewright.engine.running import end_next_job, next_end, start_job
+from queuewright.engine.state import (
+    NEVER,
+    NO_NODE,
+    NO_REQUEST,
+    Line,
+    Pool,
+    Request,
+    Sim,
+)
+from queuewright.jit import ONE, inline, kernel, signed, unsigned
+
+
+class Cause(IntEnum):
+    """Of those that hold at once, the first counts."""
+
+    NOT_ELIGIBLE = 0
+    OUTAGE = 1
+    LIMIT = 2
+    NOT_ENOUGH_FREE = 3
+    FRAGMENTED = 4
+    KEPT_BACK = 5
+    UNEXPLAINED = 6
+
+
+class Audit(NamedTuple):
+    """The schedule to follow, and what is learned of it."""
+
+    recorded: bool  # else it is a replay, in which a job that fits waits only for one ahead
+    start: Ints  # by job
+    by_start: Indices  # the jobs in order of starting
+    placed: Indices  # by slot; NO_NODE where the record does not say
+    possible: NDArray[np.bool_]  # by request: it would fit the empty cluster
+    share: Ints  # [request, resource], unpacked, with GPUs in thousandths
+    set_free: Ints  # [node set, resource]: summed over its nodes
+    cause: Ints  # by request: at present
+    since: Ints  # by request: when its clocks were last read
+    kept_back_from: Ints  # by request: until then, in a record, its fitting is unexplained
+    clock: Ints  # [request, cause]
+    waited_s: Ints  # [job, cause]
+    overbooked: NDArray[np.bool_]  # by job: it started where there was no room for it
+
+
+@kernel
+def follow(sim: Sim, audit: Audit, started: int, max_events: int) -> int:
+    """Go on from where `started` jobs have started, and return how many have now."""
+    state, n_jobs = sim.state, len(audit.start)
+    for _ in range(max_events):
+        if started == n_jobs:
+            break
+        now = min(next_event(sim), audit.start[audit.by_start[started]])
+        while next_end(sim) == now:
+            _count_free(sim, audit, sim.endings[1].job, 1)
+            end_next_job(sim)
+        first_new = state.arrived
+        apply_events(sim, now)
+        for job in range(first_new, state.arrived):
+            _read_clocks(sim, audit, job, -1)
+        while started < n_jobs and audit.start[audit.by_start[started]] == now:
+            _start(sim, audit, audit.by_start[started])
+            started += 1
+        for i in range(len(sim.pools)):
+            if sim.pools[i].due:
+                _judge(sim, audit, sim.pools[i])
+    return started
+
+
+@inline
+def _start(sim: Sim, audit: Audit, job: int) -> None:
+    _read_clocks(sim, audit, job, 1)
+    index = sim.work.request_of[job]
+    request = sim.work.requests[index]
+    pool = sim.pools[request.pool]
+    sim.start[job] = sim.state.now
+    if sim.work.run_s[job] > 0 and _place(sim, audit, request, job):
+        start_job(sim, request, job)
+        _count_free(sim, audit, job, -1)
+    pool.due, pool.planned_for = True, NO_REQUEST
+    if sim.state.limited:
+        wake_all(sim)
+
+    # Records start jobs out of line. Such a job stays in its line until it reaches the front.
+    at = unsigned(pool.first_line)
+    while at < pool.end_line:
+        if sim.lines[at].request != index:
+            at += ONE
+        elif sim.start[sim.lines[at].job] != NEVER:
+            dequeue(sim, pool, at)
+        else:
+            break
+
+
+@inline
+def _place(sim: Sim, audit: Audit, request: Request, job: int) -> bool:
+    """Fill the job's slots. False if its nodes are too far overbooked to keep count."""
+    first, end = sim.work.first_slot[job], sim.work.first_slot[job + 1]
+    if audit.placed[first] != NO_NODE:
+        for slot in range(first, end):
+            sim.placed[slot] = audit.placed[slot]
+    elif not (audit.possible[sim.work.request_of[job]] and find_nodes(sim, request, job, False)):
+        audit.overbooked[job] = True
+        slot = signed(first)
+        for node in range(request.first_node, request.end_node):
+            if slot < end and allows(sim.work, request, node):
+                sim.placed[slot] = node
+                slot += 1
+        if slot < end:
+            return False
+
+    guard, countable = sim.state.guard, True
+    for slot in range(first, end):
+        node = sim.placed[slot]
+        audit.overbooked[job] |= not hosts(sim, request, node)
+        countable &= covers(sim.free[node] + (guard >> 1), request.need, guard)
+        countable &= sim.nodes[node].end_change + 2 <= sim.nodes[node].max_change
+    return countable
+
+
+@inline
+def _judge(sim: Sim, audit: Audit, pool: Pool) -> None:
+    """Set the present cause of each line."""
+    pool.due = False
+    room = opened_room(sim, pool)[0]
+    head, any_fits = -1, False
+    for at in range(pool.first_line, pool.end_line):
+        line = sim.lines[at]
+        index = line.request
+        request = sim.work.requests[index]
+        hopeful = audit.possible[index] and covers(room, line.probe, sim.state.guard)
+        if in_outage(sim) or at_limit(sim, request):
+            cause, line.probe = Cause.OUTAGE if in_outage(sim) else Cause.LIMIT, 0
+        elif hopeful and find_nodes(sim, request, line.job, False):
+            cause, line.probe, any_fits = Cause.KEPT_BACK, 0, True
+        else:
+            enough = audit.possible[index] and _enough_in_all(audit, request, index)
+            cause, line.probe = Cause.FRAGMENTED if enough else Cause.NOT_ENOUGH_FREE, request.share
+            if head < 0 and audit.possible[index]:
+                head = signed(at)
+        _tick(sim, audit, index)
+        audit.cause[index] = cause.value
+
+    if audit.recorded and head >= 0 and any_fits:
+        reserve(sim, pool, sim.lines[head].request)
+    else:
+        pool.planned_for = NO_REQUEST  # it would miss the nodes about to be closed
+    close_nodes(sim, pool)
+    for at in range(pool.first_line, pool.end_line if audit.recorded and any_fits else 0):
+        line = sim.lines[at]
+        if audit.cause[line.request] == Cause.KEPT_BACK.value:
+            audit.kept_back_from[line.request] = _in_the_way_from(sim, audit, pool, line, head)
+
+
+@inline
+def _in_the_way_from(sim: Sim, audit: Audit, pool: Pool, line: Line, head: int) -> int:
+    """From when EASY would keep a job back for the oldest one that does not fit.
+
+    The real priorities are not known. That job counts as ahead if it came or started sooner.
+    """
+    if head < 0:
+        return NEVER
+    rival = sim.lines[head].job
+    if rival > line.job and audit.start[rival] >= audit.start[line.job]:
+        return NEVER
+    request = sim.work.requests[line.request]
+    return NEVER if find_nodes(sim, request, line.job, True) else pool.shadow - request.limit_s + 1
+
+
+@inline
+def _enough_in_all(audit: Audit, request: Request, index: int) -> bool:
+    if request.first_node + 1 == request.end_node and not request.gpu_slice:
+        return False  # one node is short of something, if only by being overbooked
+    for resource in range(audit.share.shape[1]):
+        wanted = request.nodes * audit.share[index, resource]
+        if wanted > max(audit.set_free[request.node_set, resource], 0):
+            return False
+    return True
+
+
+@inline
+def _count_free(sim: Sim, audit: Audit, job: int, sign: int) -> None:
+    share = audit.share[sim.work.request_of[job]]
+    for node_set in range(len(audit.set_free)):
+        nodes = 0
+        for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
+            nodes += in_set(sim.work, node_set, sim.placed[slot])
+        for resource in range(len(share)):
+            audit.set_free[node_set, resource] += sign * nodes * share[resource]
+
+
+@inline
+def _tick(sim: Sim, audit: Audit, index: int) -> None:
+    since, now = audit.since[index], sim.state.now
+    if audit.recorded and audit.cause[index] == Cause.KEPT_BACK.value:
+        turn = min(max(audit.kept_back_from[index], since), now)
+        audit.clock[index, Cause.UNEXPLAINED.value] += turn - since
+        since = turn
+    audit.clock[index, audit.cause[index]] += now - since
+    audit.since[index] = now
+
+
+@inline
+def _read_clocks(sim: Sim, audit: Audit, job: int, sign: int) -> None:
+    index = sim.work.request_of[job]
+    _tick(sim, audit, index)
+    for cause in range(audit.clock.shape[1]):
+        audit.waited_s[job, cause] += sign * audit.clock[index, cause]

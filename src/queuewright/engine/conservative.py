@@ -1,0 +1,101 @@
+"""Conservative backfill: a job may start out of turn if that delays no job ahead of it.
+
+As in Slurm, reservations are made anew in queue order at every pass, for a bounded number of
+jobs. They matter only to a job that could otherwise start now, so they are made on demand.
+"""
+
+from queuewright.engine.amounts import covers
+from queuewright.engine.nodes import allows, find_nodes
+from queuewright.engine.queue import at_limit, dequeue, drop_line, move_up
+from queuewright.engine.reservation import claim
+from queuewright.engine.running import start_job
+from queuewright.engine.state import (
+    MAX_RESERVATIONS,
+    NEVER,
+    Event,
+    Pool,
+    Request,
+    Sim,
+)
+from queuewright.engine.timeline import add_change, gives_at, takes_at, time_of
+from queuewright.jit import ONE, inline, unsigned
+
+
+@inline
+def backfill_conservative(sim: Sim, pool: Pool, head: int) -> None:
+    unplanned = sim.unplanned
+    end = unsigned(pool.end_line) - head
+    for i in range(end):
+        unplanned[i] = sim.lines[head + unsigned(i)]
+
+    reserved, at = 0, head + ONE
+    while at < pool.end_line:
+        request, job = sim.work.requests[sim.lines[at].request], sim.lines[at].job
+        if at_limit(sim, request) or not find_nodes(sim, request, job, True):
+            at += ONE
+        elif reserved == MAX_RESERVATIONS or unplanned[0].job == job:
+            if reserved < MAX_RESERVATIONS:
+                end = move_up(sim, unplanned, unsigned(0), end)
+            dequeue(sim, pool, at)
+            start_job(sim, request, job)
+        elif at_limit(sim, sim.work.requests[unplanned[0].request]):
+            end = drop_line(unplanned, unsigned(0), end)
+        else:
+            booking = sim.bookings[reserved]
+            booking.job = unplanned[0].job
+            booking.time = _plan(sim, pool, sim.work.requests[unplanned[0].request], booking.job)
+            _book(sim, booking, 1)
+            reserved += 1
+            end = move_up(sim, unplanned, unsigned(0), end)
+
+    for i in range(reserved):
+        _book(sim, sim.bookings[i], -1)
+
+
+@inline
+def _plan(sim: Sim, pool: Pool, request: Request, job: int) -> int:
+    """The first time at which enough nodes have room for the job's whole limit. Writes them to
+    its slots."""
+    time = sim.state.now + 1
+    while True:
+        pool.end_claim, pool.shadow = pool.first_node, NEVER - 1
+        for node in range(request.first_node, request.end_node):
+            if allows(sim.work, request, node):
+                claim(sim, pool, request, node, _first_gap(sim, node, request, time, pool.shadow))
+                if pool.shadow == time:
+                    break
+        # A node that is ready sooner than the others may be taken again by then.
+        time = pool.shadow
+        if sim.claims[pool.first_node].ready == time:
+            break
+    for i in range(request.nodes):
+        sim.placed[sim.work.first_slot[job] + i] = sim.claims[pool.first_node + i].node
+    return time
+
+
+@inline
+def _first_gap(sim: Sim, node: int, request: Request, start: int, deadline: int) -> int:
+    """When, from `start` on, the node has room for a whole limit; NEVER if not by the deadline."""
+    room = sim.free[node]
+    for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
+        time = time_of(sim.timeline[i].moment)
+        if time > start:
+            if not covers(room, request.need, sim.state.guard):
+                start = time
+                if start > deadline:
+                    return NEVER
+            elif time >= start + request.limit_s:
+                return start
+        room += sim.timeline[i].amount
+    return start if covers(room, request.need, sim.state.guard) else NEVER
+
+
+@inline
+def _book(sim: Sim, booking: Event, sign: int) -> None:
+    request = sim.work.requests[sim.work.request_of[booking.job]]
+    for slot in range(sim.work.first_slot[booking.job], sim.work.first_slot[booking.job + 1]):
+        node = sim.nodes[sim.placed[slot]]
+        add_change(sim.timeline, node, takes_at(booking.time), -sign * request.need)
+        add_change(
+            sim.timeline, node, gives_at(booking.time + request.limit_s), sign * request.need
+        )

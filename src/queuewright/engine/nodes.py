@@ -1,0 +1,184 @@
+"""Choosing nodes for a job, and taking and giving back their resources."""
+
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from queuewright.engine.amounts import covers
+from queuewright.engine.records import Ints
+from queuewright.engine.state import (
+    NO_DEVICE,
+    NO_REQUEST,
+    WHOLE_GPU,
+    WORD,
+    Pool,
+    Request,
+    Sim,
+    Workload,
+)
+from queuewright.engine.timeline import add_change, gives_at, takes_at, time_of
+from queuewright.jit import ONE, inline, kernel, signed, unsigned
+from queuewright.model.policy import Backfill
+
+
+@inline
+def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
+    """Write the first nodes that can take the job now to its slots, if there are enough.
+
+    With `mind_plans` it must also keep out of the way of reservations.
+    """
+    pool, slot = sim.pools[request.pool], sim.work.first_slot[job]
+    if pool.flat:
+        node = sim.placed[slot] = pool.first_node
+        return hosts(sim, request, node) and not (mind_plans and _in_the_way(sim, request, node))
+
+    end_slot, surplus = slot + request.nodes, signed(pool.surplus)
+    for word in range(request.first_node // WORD, (request.end_node + WORD - 1) // WORD):
+        nodes = sim.work.allowed[request.node_set, word]
+        nodes &= _with_room(sim.free, word, request.share, sim.state.guard)
+        while nodes:
+            node = unsigned(word * WORD + signed(trailing_zeros(nodes)))
+            nodes &= nodes - ONE
+            if not hosts(sim, request, node):
+                continue
+            if mind_plans and _in_the_way(sim, request, node):
+                if surplus == 0:
+                    continue
+                surplus -= 1
+            sim.placed[slot] = node
+            slot += 1
+            if slot == end_slot:
+                return True
+    return False
+
+
+@inline
+def _in_the_way(sim: Sim, request: Request, node: int) -> bool:
+    """Whether a reservation on this node would find too little room, were the job to start."""
+    state = sim.state
+    if state.backfill != Backfill.CONSERVATIVE:
+        return not covers(sim.spare[node], request.need, state.guard)
+    room = sim.free[node]
+    for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
+        moment = sim.timeline[i].moment
+        if time_of(moment) >= state.now + request.limit_s:
+            break
+        room += sim.timeline[i].amount
+        if moment == takes_at(time_of(moment)) and not covers(room, request.need, state.guard):
+            return True
+    return False
+
+
+@inline
+def _with_room(free: Ints, word: int, share: int, guard: int) -> int:
+    """A bit for each node of one word. The loop has no exit, so it compiles to vector code."""
+    nodes = unsigned(0)
+    for bit in range(WORD):
+        nodes |= unsigned(covers(free[unsigned(word * WORD + bit)], share, guard)) << unsigned(bit)
+    return nodes
+
+
+@inline
+def allows(work: Workload, request: Request, node: int) -> bool:
+    return in_set(work, request.node_set, node)
+
+
+@inline
+def in_set(work: Workload, node_set: int, node: int) -> bool:
+    word = unsigned(work.allowed[node_set, node // WORD])
+    return word >> unsigned(node % WORD) & ONE != 0
+
+
+@inline
+def hosts(sim: Sim, request: Request, node: int) -> bool:
+    """Whether the node has room now for its share of the request."""
+    if covers(sim.free[node], request.need, sim.state.guard):
+        return True
+    if request.gpu_slice == 0 or not covers(sim.free[node], request.share, sim.state.guard):
+        return False
+    used = sim.devices[_fullest_device(sim, request, node)].used
+    return 0 < used <= WHOLE_GPU - request.gpu_slice
+
+
+@inline
+def _fullest_device(sim: Sim, request: Request, node: int) -> int:
+    """The GPU on which a fraction leaves the least over; an unused one if it fits on no other."""
+    best, best_used = sim.nodes[node].first_device, -1
+    for device in range(sim.nodes[node].first_device, sim.nodes[node].end_device):
+        used = sim.devices[device].used
+        if best_used < used <= WHOLE_GPU - request.gpu_slice:
+            best, best_used = device, used
+    return best
+
+
+@inline
+def take(sim: Sim, request: Request, job: int) -> None:
+    """Give the job the nodes in its slots."""
+    until = sim.state.now + request.limit_s
+    for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
+        node = sim.placed[slot]
+        _hold(sim, node, request.share, until)
+        if request.gpu_slice:
+            if sim.device_of[slot] == NO_DEVICE:
+                sim.device_of[slot] = _fullest_device(sim, request, node)
+            _share_device(sim, request, slot, request.gpu_slice, until)
+
+
+@inline
+def give_back(sim: Sim, request: Request, job: int) -> None:
+    until = sim.start[job] + request.limit_s
+    for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
+        node = sim.placed[slot]
+        _hold(sim, node, -request.share, until)
+        if request.gpu_slice:
+            _share_device(sim, request, slot, -signed(request.gpu_slice), until)
+        open_node(sim, sim.pools[request.pool], node)
+
+
+@inline
+def _hold(sim: Sim, node: int, amount: int, until: int) -> None:
+    sim.free[node] -= amount
+    add_change(sim.timeline, sim.nodes[node], gives_at(until), amount)
+
+
+@inline
+def _share_device(sim: Sim, request: Request, slot: int, milli: int, until: int) -> None:
+    """A GPU that anyone shares is held whole, until the last of their limits."""
+    node, device = sim.placed[slot], sim.devices[sim.device_of[slot]]
+    gpu = request.need - request.share
+    if device.used:
+        _hold(sim, node, -gpu, device.until)
+        until = max(until, device.until)
+    device.used += milli
+    device.until = until
+    if device.used:
+        _hold(sim, node, gpu, until)
+
+
+@inline
+def open_node(sim: Sim, pool: Pool, node: int) -> None:
+    """Note that jobs which could not use this node may now."""
+    pool.first_unseen = 0
+    if pool.flat:
+        pool.planned_for = NO_REQUEST
+    elif not sim.nodes[node].opened:
+        sim.nodes[node].opened = True
+        sim.opened[pool.end_opened] = node
+        pool.end_opened += 1
+
+
+@inline
+def close_nodes(sim: Sim, pool: Pool) -> None:
+    for i in range(pool.first_node, pool.end_opened):
+        sim.nodes[sim.opened[i]].opened = False
+    pool.end_opened = pool.first_node
+
+
+@kernel
+def count_hosts(work: Workload, capacity: Ints, guard: int, hosts: Ints) -> None:
+    """For each request, the nodes that could take its share when empty, up to those it needs."""
+    for index in range(len(work.requests)):
+        request = work.requests[index]
+        for node in range(request.first_node, request.end_node):
+            if allows(work, request, node) and covers(capacity[node] | guard, request.need, guard):
+                hosts[index] += 1
+                if hosts[index] == request.nodes:
+                    break

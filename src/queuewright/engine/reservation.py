@@ -1,0 +1,113 @@
+"""EASY's one reservation: when the blocked head is sure to fit, and on which nodes.
+
+The *shadow time* is the earliest at which, by time limits, enough nodes have room for the head.
+Every node that has room by then is *claimed*. The result is always what planning from scratch
+would give, but while the head stays the same only nodes that have gained room are looked at.
+"""
+
+from queuewright.engine.amounts import PLENTY, covers
+from queuewright.engine.nodes import allows, open_node
+from queuewright.engine.state import (
+    NEVER,
+    Pool,
+    Request,
+    Sim,
+)
+from queuewright.engine.timeline import time_of
+from queuewright.jit import ONE, inline, signed, unsigned
+
+
+@inline
+def reserve(sim: Sim, pool: Pool, index: int) -> None:
+    """Bring the reservation up to date for the request that leads the queue."""
+    head = sim.work.requests[index]
+    fresh = pool.planned_for != index
+    if pool.flat:
+        if fresh:
+            node, pool.planned_for, pool.first_unseen = pool.first_node, index, 0
+            pool.shadow, room = _ready_time(sim, node, head.need, NEVER)
+            sim.spare[node] = room - head.need
+        return
+    if not fresh and not _an_opened_node_is_ready(sim, pool, head):
+        return
+
+    for i in range(pool.first_node, pool.end_claim):
+        sim.spare[sim.claims[i].node] = PLENTY
+        open_node(sim, pool, sim.claims[i].node)
+    pool.end_claim, pool.shadow, pool.planned_for = pool.first_node, NEVER - 1, index
+
+    # The shadow time of one head never moves later, so its old claims are enough to meet it.
+    first, end = (head.first_node, head.end_node) if fresh else (pool.first_node, pool.end_opened)
+    for i in range(first, end):
+        node = unsigned(i if fresh else sim.opened[i])
+        if allows(sim.work, head, node):
+            claim(sim, pool, head, node, _ready_time(sim, node, head.need, pool.shadow)[0])
+
+    pool.surplus = pool.end_claim - pool.first_node - head.nodes
+    for i in range(pool.first_node, pool.end_claim):
+        node = sim.claims[i].node
+        sim.spare[node] = _room_at(sim, node, pool.shadow) - head.need
+
+
+@inline
+def charge(sim: Sim, pool: Pool, request: Request, job: int) -> None:
+    """Take a job that outlasts the shadow time out of what the reservation leaves."""
+    for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
+        node = sim.placed[slot]
+        if not covers(sim.spare[node], request.need, sim.state.guard):
+            sim.spare[node] = PLENTY
+            pool.surplus -= 1
+        elif sim.spare[node] != PLENTY:
+            sim.spare[node] -= request.need
+
+
+@inline
+def _an_opened_node_is_ready(sim: Sim, pool: Pool, head: Request) -> bool:
+    for i in range(pool.first_node, pool.end_opened):
+        node = sim.opened[i]
+        if (
+            allows(sim.work, head, node)
+            and _ready_time(sim, node, head.need, pool.shadow)[0] < NEVER
+        ):
+            return True
+    return False
+
+
+@inline
+def claim(sim: Sim, pool: Pool, head: Request, node: int, ready: int) -> None:
+    """Claim the node if it is ready by the shadow time, which it may bring forward."""
+    if ready > pool.shadow:
+        return
+    at = signed(pool.end_claim)
+    pool.end_claim += 1
+    while at > pool.first_node and sim.claims[at - 1].ready > ready:
+        sim.claims[at] = sim.claims[at - 1]
+        at -= 1
+    sim.claims[at].ready, sim.claims[at].node = ready, node
+
+    if pool.end_claim >= pool.first_node + head.nodes:
+        pool.shadow = sim.claims[pool.first_node + head.nodes - 1].ready
+        while sim.claims[pool.end_claim - 1].ready > pool.shadow:
+            pool.end_claim -= 1
+
+
+@inline
+def _ready_time(sim: Sim, node: int, need: int, deadline: int) -> tuple[int, int]:
+    """When the node will have this much room; NEVER if not by the deadline."""
+    room, time, i = sim.free[node], -NEVER, unsigned(sim.nodes[node].first_change)
+    while not covers(room, need, sim.state.guard):
+        if i == sim.nodes[node].end_change or time_of(sim.timeline[i].moment) > deadline:
+            return NEVER, room
+        room, time = room + sim.timeline[i].amount, time_of(sim.timeline[i].moment)
+        i += ONE
+    return time, room
+
+
+@inline
+def _room_at(sim: Sim, node: int, time: int) -> int:
+    room = signed(sim.free[node])
+    for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
+        if time_of(sim.timeline[i].moment) > time:
+            break
+        room += sim.timeline[i].amount
+    return room

@@ -1,0 +1,56 @@
+"""Each node's expected future, by time limits: a sorted list of changes in what is free.
+
+A change's *moment* is twice its time, plus one where a reservation takes rather than a job gives
+back, so that at any one second what is given back comes first.
+"""
+
+from queuewright.engine.records import Table
+from queuewright.engine.state import Change, NodeState
+from queuewright.jit import ONE, inline, unsigned
+
+
+@inline
+def gives_at(time: int) -> int:
+    return 2 * time
+
+
+@inline
+def takes_at(time: int) -> int:
+    return 2 * time + 1
+
+
+@inline
+def time_of(moment: int) -> int:
+    return moment >> 1
+
+
+@inline
+def add_change(timeline: Table[Change], node: NodeState, moment: int, amount: int) -> None:
+    """Changes at the same moment merge, so adding the opposite of a change removes it."""
+    first, end = unsigned(node.first_change), unsigned(node.end_change)
+    at = _after(timeline, first, end, moment)
+    if at == first or timeline[at - ONE].moment != moment:
+        while end > at:
+            timeline[end] = timeline[end - ONE]
+            end -= ONE
+        timeline[at].moment, timeline[at].amount = moment, amount
+        node.end_change += 1
+    elif timeline[at - ONE].amount == -amount:
+        while at < end:
+            timeline[at - ONE] = timeline[at]
+            at += ONE
+        node.end_change -= 1
+    else:
+        timeline[at - ONE].amount += amount
+
+
+@inline
+def _after(timeline: Table[Change], first: int, end: int, moment: int) -> int:
+    """The first change after `moment`. Halving pays only while the list is long."""
+    while end - first > 24:
+        middle = (first + end) >> ONE
+        later = timeline[middle].moment > moment
+        first, end = (first, middle) if later else (middle, end)
+    while end > first and timeline[end - ONE].moment > moment:
+        end -= ONE
+    return end

@@ -1,0 +1,59 @@
+"""A history's columns as arrays.
+
+A Polars query costs a tenth of a millisecond however little it does, and a whole replay of a
+small log only three milliseconds. So columns are taken once, and the rest is done in NumPy.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from queuewright.engine.grouping import group
+from queuewright.engine.records import Indices
+
+
+def numbers(column: pl.Series, rows: Indices | None = None) -> NDArray[Any]:
+    """With 0 for null."""
+    if column.null_count() == len(column):
+        return np.zeros(len(column if rows is None else rows), np.int64)
+    values = (column.fill_null(0) if column.null_count() else column).to_numpy()
+    return values if rows is None else values[rows]
+
+
+def distinct(
+    jobs: pl.DataFrame, names: Iterable[str], rows: Indices | None = None
+) -> tuple[Indices, Indices]:
+    """Number the combinations of these columns. Return each row's, and each one's first row."""
+    keys = []
+    for column in map(jobs.get_column, names):
+        if column.null_count() < len(column):
+            labels = column.dtype == pl.Categorical
+            key = numbers(column.to_physical() + 1 if labels else column, rows)
+            if key.any():
+                keys.append(key.view(np.int64) if key.itemsize == 8 else key.astype(np.int64))
+    number, first = group(keys, len(jobs if rows is None else rows))
+    return number, first if rows is None else rows[first]
+
+
+def runnable(jobs: pl.DataFrame) -> pl.DataFrame:
+    """The jobs that ran and whose size is known, each with its `row` in the history.
+
+    `eligible` is filled in, and a job known only by its node count takes a CPU on each.
+    """
+    cpus, has_gpus = numbers(jobs["cpus"]), numbers(jobs["gpus"]) > 0
+    cpus = np.where((cpus > 0) | has_gpus, cpus, numbers(jobs["nodes"])).astype(np.int32)
+    eligible = jobs["submit"]
+    if jobs["eligible"].count():
+        eligible = jobs.select(
+            pl.coalesce("eligible", "submit").clip("submit", "start")
+        ).to_series()
+    jobs = with_series(jobs.with_row_index("row"), eligible=eligible, cpus=pl.Series(cpus))
+    takes_part = jobs["run_s"].is_not_null().to_numpy() & ((cpus > 0) | has_gpus)
+    return jobs if takes_part.all() else jobs.filter(takes_part)
+
+
+def with_series(table: pl.DataFrame, **columns: pl.Series) -> pl.DataFrame:
+    return table.with_columns(column.alias(name) for name, column in columns.items())

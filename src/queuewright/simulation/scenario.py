@@ -1,0 +1,141 @@
+"""A history's jobs on one cluster, made ready for the engine."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from queuewright.engine.amounts import CPUS, GPUS, MEMORY
+from queuewright.engine.nodes import count_hosts
+from queuewright.engine.records import Indices, Ints, zeros
+from queuewright.engine.state import NEVER, WHOLE_GPU, Usage, Workload, is_limited
+from queuewright.errors import InputError
+from queuewright.model.cluster import Cluster, Outage
+from queuewright.simulation.columns import distinct
+from queuewright.simulation.encode import Encoded, encode
+
+_REQUEST = ("partition", "constraint", "gpu_type", "nodes", "cpus", "mem_mb", "gpus", "limit_s")
+_NONE_LEFT_OUT = pl.DataFrame(schema={"job_id": pl.String, "row": pl.UInt32, "why": pl.String})
+_MAX_SLOTS = 2**32 - 2
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """All that replays under different policies have in common."""
+
+    cluster: Cluster
+    jobs: pl.DataFrame
+    """Those that take part, in the history's order."""
+    by_arrival: Ints | None
+    """Their positions in the engine's order; None where that is the same."""
+    work: Workload
+    encoded: Encoded
+    shortfalls: dict[int, str]
+    """Why a request can never run, for each that cannot."""
+    never_fit: pl.DataFrame = field(default_factory=_NONE_LEFT_OUT.clone)
+
+    @classmethod
+    def of(cls, jobs: pl.DataFrame, cluster: Cluster) -> Self:
+        """`jobs` is from `runnable`."""
+        limit = _user_limit(cluster)
+        limited = is_limited(limit)
+        request_of, rows = distinct(jobs, (*_REQUEST, "user") if limited else _REQUEST)
+        encoded = encode(jobs, rows, cluster)
+        if limited:
+            encoded.requests["user"] = distinct(jobs, ["user"], rows)[0]
+
+        arrival, run_s = jobs["eligible"].to_numpy(), jobs["run_s"].to_numpy()
+        by_arrival = None
+        if (arrival[1:] < arrival[:-1]).any():
+            by_arrival = np.argsort(arrival, kind="stable")
+            arrival, run_s, request_of = (a[by_arrival] for a in (arrival, run_s, request_of))
+        first_slot = np.zeros(len(jobs) + 1, np.int64)
+        np.cumsum(encoded.requests["nodes"].astype(np.int64).take(request_of), out=first_slot[1:])
+        if first_slot[-1] > _MAX_SLOTS:
+            raise InputError(
+                f"The jobs' node counts add up to over {_MAX_SLOTS:,}. Split the history."
+            )
+        work = Workload(
+            arrival=np.append(arrival, NEVER),
+            run_s=run_s.copy(),  # Polars' view is read-only, which to Numba is another type
+            request_of=request_of,
+            first_slot=first_slot.astype(np.uint32),
+            requests=encoded.requests,
+            allowed=encoded.allowed,
+            outage_edges=outage_edges(cluster.outages),
+            user_limit=limit,
+        )
+        return cls(cluster, jobs, by_arrival, work, encoded, _shortfalls(work, encoded, jobs, rows))
+
+    def without_misfits(self) -> Self:
+        """The same less the jobs that can never run, which would block the queue for good."""
+        if not self.shortfalls:
+            return self
+        request = pl.Series(self.in_history_order(self.work.request_of))
+        why = request.replace_strict(self.shortfalls, default=None, return_dtype=pl.String)
+        never_fit = self.jobs.select("job_id", "row", why=why).drop_nulls("why")
+        if len(never_fit) == len(self.jobs):
+            job_id, _, reason = never_fit.row(0)
+            raise InputError(f"No job fits this cluster. Job {job_id}, for one, {reason}.")
+        return replace(self.of(self.jobs.filter(why.is_null()), self.cluster), never_fit=never_fit)
+
+    def in_history_order(self, by_job: np.ndarray) -> np.ndarray:
+        if self.by_arrival is None:
+            return by_job
+        ordered = np.empty_like(by_job)
+        ordered[self.by_arrival] = by_job
+        return ordered
+
+    def in_engine_order(self, by_row: np.ndarray) -> np.ndarray:
+        return by_row if self.by_arrival is None else by_row[self.by_arrival]
+
+
+def _user_limit(cluster: Cluster) -> Usage:
+    limit, most = cluster.user_limit, zeros(Usage, 1)[0]
+    most["jobs"] = NEVER if limit.jobs is None else limit.jobs
+    most["cpus"] = NEVER if limit.cpus is None else limit.cpus
+    most["gpu_milli"] = NEVER if limit.gpus is None else limit.gpus * WHOLE_GPU
+    return most
+
+
+def outage_edges(outages: Iterable[Outage]) -> Ints:
+    edges: list[int] = []
+    for start, end in sorted((o.start, o.end) for o in outages if o.start < o.end):
+        if edges and start <= edges[-1]:
+            edges[-1] = max(edges[-1], end)
+        else:
+            edges += [start, end]
+    return np.array([*edges, NEVER])
+
+
+def _shortfalls(
+    work: Workload, encoded: Encoded, jobs: pl.DataFrame, rows: Indices
+) -> dict[int, str]:
+    requests, limit = work.requests, work.user_limit
+    hosts = np.zeros(len(requests), np.int64)
+    count_hosts(work, encoded.hardware.capacity, encoded.hardware.guard, hosts)
+    past_limit = (requests["cpus"] > limit["cpus"]) | (requests["gpu_milli"] > limit["gpu_milli"])
+    past_limit |= limit["jobs"] < 1
+
+    def shortfall(index: int) -> str:
+        if past_limit[index]:
+            return "asks for more than one user may hold"
+        asked = jobs.row(int(rows[index]), named=True)
+        if requests["end_node"][index] == 0:
+            wishes = [
+                f"{what.replace('gpu_', 'GPU ')} {asked[what]}"
+                for what in _REQUEST[:3]
+                if asked[what]
+            ]
+            return f"asks for {' and '.join(wishes)}, which no node has"
+        units = {CPUS: "CPUs", MEMORY: "MB", GPUS: "GPUs"}
+        share = encoded.shares[index]
+        each = ", ".join(f"{share[i]:,} {unit}" for i, unit in units.items() if share[i])
+        if requests["nodes"][index] == 1:
+            return f"needs {each}, more than any node or pool that it may use"
+        return f"needs more nodes with {each} than the {hosts[index]:,} that it may use"
+
+    never = np.flatnonzero((hosts < requests["nodes"]) | past_limit)
+    return {index: shortfall(index) for index in never.tolist()}

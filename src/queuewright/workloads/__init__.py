@@ -1,0 +1,1 @@
+"""Generated sites, for the demo, tests and benchmarks."""

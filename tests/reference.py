@@ -1,0 +1,318 @@
+"""A slow, obvious scheduler and audit. They share no code with the engine, and keep nothing
+from one pass to the next."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+SCORES = {
+    "fcfs": lambda r, n, s, w: 0,
+    "easy": lambda r, n, s, w: 0,
+    "conservative": lambda r, n, s, w: 0,
+    "sjf": lambda r, n, s, w: r,
+    "saf": lambda r, n, s, w: r * n,
+    "wfp3": lambda r, n, s, w: -(w / r) * (w / r) * (w / r) * n,
+    "unicep": lambda r, n, s, w: -(w / r) / max(math.log2(n), 1e-15),
+    "f1": lambda r, n, s, w: math.log10(r) * n + 870 * math.log10(s),
+    "f2": lambda r, n, s, w: math.sqrt(r) * n + 25600 * math.log10(s),
+    "f3": lambda r, n, s, w: r * n + 6.86e6 * math.log10(s),
+    "f4": lambda r, n, s, w: r * math.sqrt(n) + 5.3e5 * math.log10(s),
+}
+
+
+@dataclass(eq=False)
+class Job:
+    """A history's row. Each of its totals divides evenly over its nodes."""
+
+    row: int
+    submit: int
+    eligible: int
+    run_s: int
+    limit_s: int
+    nodes: int = 1
+    cpus: int = 1
+    mem_mb: int = 0
+    gpus: float = 0
+    gpu_type: str | None = None
+    partition: str | None = None
+    constraint: str | None = None
+    user: str = "u"
+    start: int | None = None
+    placed: list = field(default_factory=list)
+    devices: dict = field(default_factory=dict)
+
+    @property
+    def slice(self):
+        return round(self.gpus / self.nodes % 1 * 1000)
+
+    @property
+    def need(self):
+        """Of each node, in whole GPUs."""
+        gpus = math.ceil(self.gpus / self.nodes)
+        need = Counter(cpus=self.cpus // self.nodes, mem=self.mem_mb // self.nodes, gpus=gpus)
+        if self.gpu_type:
+            need["gpus", self.gpu_type] = gpus
+        return need
+
+    @property
+    def need_but_gpu(self):
+        return Counter(cpus=self.need["cpus"], mem=self.need["mem"])
+
+    def may_use(self, node):
+        return (
+            (not self.partition or bool(set(self.partition.split(",")) & node.partitions))
+            and (not self.constraint or self.constraint in node.features)
+            and (not self.gpu_type or self.gpu_type in node.gpus)
+        )
+
+
+@dataclass(eq=False)
+class SharedGpu:
+    need: Counter
+    until: int = 0
+    used: int = 0
+
+
+def capacity(node):
+    typed = {("gpus", kind): count for kind, count in node.gpus.items()}
+    return Counter({"cpus": node.cpus, "mem": node.mem_mb, "gpus": node.gpu_count, **typed})
+
+
+def covers(room, *needs):
+    return all(room[name] >= sum(need[name] for need in needs) for name in {*room, *needs[0]})
+
+
+class Site:
+    def __init__(self, cluster, jobs):
+        self.cluster, self.nodes, self.now, self.running = cluster, cluster.nodes, None, []
+        self.shared = {node.name: [None] * node.gpu_count for node in self.nodes}
+        self.pools = []
+        for job in jobs:
+            pool = {i for i, n in enumerate(self.nodes) if self.in_partition(job, n)}
+            joined = [other for other in self.pools if other & pool]
+            self.pools = [p for p in self.pools if p not in joined] + [pool.union(*joined)]
+        self.pools = sorted((pool for pool in self.pools if pool), key=min)
+
+    @staticmethod
+    def in_partition(job, node):
+        return not job.partition or set(job.partition.split(",")) & node.partitions
+
+    def in_pool(self, job, pool):
+        return any(self.in_partition(job, self.nodes[i]) for i in pool)
+
+    def usable(self, job):
+        return [node for node in self.nodes if job.may_use(node)]
+
+    def possible(self, job):
+        hosts = sum(covers(capacity(node), job.need) for node in self.usable(job))
+        return hosts >= job.nodes and not self.at_limit(job, [])
+
+    def in_outage(self):
+        return any(outage.start <= self.now < outage.end for outage in self.cluster.outages)
+
+    def at_limit(self, job, running=None):
+        own = [job] + [
+            j for j in (self.running if running is None else running) if j.user == job.user
+        ]
+        limit = self.cluster.user_limit
+        used = len(own), sum(j.cpus for j in own), round(sum(j.gpus for j in own), 6)
+        allowed = limit.jobs, limit.cpus, limit.gpus
+        return any(most is not None and n > most for n, most in zip(used, allowed, strict=True))
+
+    def holds(self, node):
+        """What is held on a node, and until when by time limits."""
+        held = [
+            (job.need_but_gpu if job.slice else job.need, job.start + job.limit_s)
+            for job in self.running
+            if node in job.placed
+        ]
+        return held + [(gpu.need, gpu.until) for gpu in self.shared[node.name] if gpu]
+
+    def room(self, node, time=-math.inf, bookings=()):
+        room = capacity(node)
+        for need, until in self.holds(node):
+            if until > time:
+                room.subtract(need)
+        for job, start, nodes in bookings:
+            if node in nodes and start <= time < start + job.limit_s:
+                room.subtract(job.need)
+        return room
+
+    def gpu_to_share(self, job, node):
+        gpus = [gpu for gpu in self.shared[node.name] if gpu and gpu.used + job.slice <= 1000]
+        return max(gpus, key=lambda gpu: gpu.used, default=None) if job.slice else None
+
+    def hosts(self, job, node):
+        need = job.need_but_gpu if self.gpu_to_share(job, node) else job.need
+        return covers(self.room(node), need)
+
+    def first_fit(self, job, harmless=lambda node, chosen: True):
+        chosen = []
+        for node in self.usable(job):
+            if len(chosen) < job.nodes and self.hosts(job, node) and harmless(node, chosen):
+                chosen.append(node)
+        return chosen if len(chosen) == job.nodes else None
+
+    def start(self, job, nodes):
+        job.start, job.placed = self.now, nodes
+        self.running.append(job)
+        for node in nodes if job.slice else ():
+            gpu = self.gpu_to_share(job, node)
+            if gpu is None:
+                gpus = self.shared[node.name]
+                gpu = gpus[gpus.index(None)] = SharedGpu(Counter(gpus=1))
+            gpu.used += job.slice
+            gpu.until = max(gpu.until, self.now + job.limit_s)
+            job.devices[node.name] = gpu
+
+    def end(self, job):
+        self.running.remove(job)
+        for name, gpu in job.devices.items():
+            gpu.used -= job.slice
+            if not gpu.used:
+                self.shared[name][self.shared[name].index(gpu)] = None
+
+    def shadow(self, head):
+        """When the head is sure to fit, and the room on each node that it may use by then."""
+        for time in sorted({until for node in self.nodes for _, until in self.holds(node)}):
+            rooms = {node.name: self.room(node, time) for node in self.usable(head)}
+            if sum(covers(room, head.need) for room in rooms.values()) >= head.nodes:
+                return time, rooms
+        raise AssertionError("the head can never fit")
+
+    def easy_fit(self, job, head, shadow, rooms):
+        def head_still_fits(node, chosen):
+            taken = {n.name for n in [node, *chosen]}
+            left = [
+                covers(room, head.need, *([job.need] if name in taken else []))
+                for name, room in rooms.items()
+            ]
+            return sum(left) >= head.nodes
+
+        if self.now + job.limit_s <= shadow:
+            return self.first_fit(job)
+        return self.first_fit(job, head_still_fits)
+
+    def schedule(self, queue, policy, max_reservations):
+        head, bookings = None, []
+        for job in queue:
+            if self.at_limit(job):
+                continue
+            if policy == "conservative":
+                self.start_or_book(job, bookings, max_reservations)
+            elif head is None:
+                if nodes := self.first_fit(job):
+                    self.start(job, nodes)
+                elif policy == "fcfs":
+                    return
+                else:
+                    head, (shadow, rooms) = job, self.shadow(job)
+            elif nodes := self.easy_fit(job, head, shadow, rooms):
+                self.start(job, nodes)
+                for node in nodes:
+                    if self.now + job.limit_s > shadow and node.name in rooms:
+                        rooms[node.name].subtract(job.need)
+
+    def start_or_book(self, job, bookings, max_reservations):
+        def free_at(node, times, begin):
+            within = [time for time in times if begin <= time < begin + job.limit_s]
+            return all(covers(self.room(node, time, bookings), job.need) for time in within)
+
+        def harmless(node, chosen):
+            return free_at(node, [start for _, start, nodes in bookings if node in nodes], self.now)
+
+        if nodes := self.first_fit(job, harmless):
+            self.start(job, nodes)
+            return
+        if len(bookings) == max_reservations:
+            return
+        changes = {until for node in self.nodes for _, until in self.holds(node)}
+        changes |= {t for j, start, _ in bookings for t in (start, start + j.limit_s)}
+        times = sorted({max(time, self.now + 1) for time in {self.now, *changes}})
+        for time in times:
+            nodes = [node for node in self.usable(job) if free_at(node, times, time)]
+            if len(nodes) >= job.nodes:
+                bookings.append((job, time, nodes[: job.nodes]))
+                return
+
+
+def replay(jobs, cluster, policy, max_reservations=500):
+    """Set each job's `start` and `placed`. Those that can never run keep None."""
+    jobs = [job for job in jobs if Site(cluster, []).possible(job)]
+    site = Site(cluster, jobs)
+    future = sorted(jobs, key=lambda job: (job.eligible, job.row))
+    first, waiting = future[0].eligible, []
+    edges = sorted(t for outage in cluster.outages for t in (outage.start, outage.end))
+    gpu_nodes = [node for node in cluster.nodes if node.gpus]
+    cpus_per_gpu = max(sum(n.cpus for n in gpu_nodes) / max(cluster.gpus, 1), 1)
+    limited = cluster.user_limit != type(cluster.user_limit)()
+
+    def rank(job):
+        size = max(job.cpus, round(job.gpus * 1000) * cpus_per_gpu / 1000, 1)
+        since_first, wait = max(job.eligible - first, 1), site.now - job.eligible
+        return SCORES[policy](job.limit_s, size, since_first, wait), job.eligible, job.row
+
+    while future or waiting or site.running:
+        ends = [job.start + job.run_s for job in site.running]
+        site.now = min(ends + [job.eligible for job in future[:1]] + edges[:1])
+        ended = [job for job in site.running if job.start + job.run_s == site.now]
+        arrived = [job for job in future if job.eligible == site.now]
+        everywhere = (limited and ended) or site.now in edges
+        edges = [edge for edge in edges if edge > site.now]
+        for job in ended:
+            site.end(job)
+        future, waiting = future[len(arrived) :], waiting + arrived
+        for pool in site.pools if not site.in_outage() else ():
+            if everywhere or any(site.in_pool(job, pool) for job in ended + arrived):
+                queue = sorted((job for job in waiting if site.in_pool(job, pool)), key=rank)
+                site.schedule(queue, policy, max_reservations)
+        waiting = [job for job in waiting if job.start is None]
+
+
+def causes(jobs, cluster, recorded):
+    """By row, a count of the seconds of each cause, judged one second at a time."""
+    site, seconds = Site(cluster, jobs), {job.row: Counter() for job in jobs}
+    for site.now in range(min(job.submit for job in jobs), max(job.start for job in jobs)):
+        site.running = [job for job in jobs if job.start <= site.now < job.start + job.run_s]
+        waiting = [job for job in jobs if job.submit <= site.now < job.start]
+        waiting.sort(key=lambda job: (job.eligible, job.row))
+        for job in waiting:
+            seconds[job.row][_cause(site, job, waiting, recorded)] += 1
+    return seconds
+
+
+def _cause(site, job, waiting, recorded):
+    if site.now < job.eligible:
+        return "not_eligible"
+    if site.in_outage():
+        return "outage"
+    if site.at_limit(job):
+        return "limit"
+    if not site.first_fit(job):
+        rooms = [site.room(node) for node in site.usable(job)]
+        enough = all(
+            sum(room[name] for room in rooms) >= amount * job.nodes
+            for name, amount in (+job.need).items()
+        )
+        splittable = len(rooms) > 1 or job.slice
+        return "fragmented" if enough and splittable and site.possible(job) else "not_enough_free"
+    if not recorded:
+        return "kept_back"
+
+    pool = next(pool for pool in site.pools if site.in_pool(job, pool))
+    rivals = [j for j in waiting if j.eligible <= site.now and site.in_pool(j, pool)]
+    blocked = [
+        j for j in rivals if site.possible(j) and not (site.at_limit(j) or site.first_fit(j))
+    ]
+    oldest_alike = next(j for j in rivals if _request(j, site) == _request(job, site))
+    for head in blocked[:1]:
+        ahead = rivals.index(head) < rivals.index(oldest_alike) or head.start < oldest_alike.start
+        if ahead and not site.easy_fit(job, head, *site.shadow(head)):
+            return "kept_back"
+    return "unexplained"
+
+
+def _request(job, site):
+    limited = site.cluster.user_limit != type(site.cluster.user_limit)()
+    wish = job.partition, job.constraint, job.gpu_type
+    return wish, job.nodes, job.cpus, job.mem_mb, job.gpus, job.limit_s, limited and job.user
