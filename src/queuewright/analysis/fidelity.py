@@ -1,0 +1,49 @@
+"""How far a replay's waits are from the recorded ones."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from queuewright.analysis.periods import Period, period_for, period_start
+from queuewright.simulation.schedule import Schedule
+
+_FEWEST_JOBS = 20  # a period with no more than this is noise
+_GRADES = {0.35: "close", 0.7: "rough"}
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    recorded_mean_wait_s: float
+    replayed_mean_wait_s: float
+    period: Period
+    periods: pl.DataFrame
+    """Each `period`'s start, and the `recorded` and `replayed` mean wait of its submissions."""
+    error: float | None
+    """The periods' summed |replayed - recorded| over their summed recorded means. None where
+    the record has too few jobs, or no waiting, to measure against."""
+
+    @property
+    def grade(self) -> str:
+        if self.error is None:
+            return "unknown"
+        return next((grade for most, grade in _GRADES.items() if self.error <= most), "poor")
+
+
+def fidelity(record: Schedule, replay: Schedule) -> Fidelity:
+    """Over the jobs that are in both."""
+    both = record.jobs.select("row", "submit", recorded="wait_s").join(
+        replay.jobs.select("row", replayed="wait_s"), on="row"
+    )
+    means = pl.col("recorded", "replayed").mean().fill_null(0)
+    period = period_for(record.jobs["submit"])
+    periods = (
+        both.group_by(period_start(period))
+        .agg(means, jobs=pl.len())
+        .filter(pl.col("jobs") > _FEWEST_JOBS)
+        .sort("period")
+    )
+    recorded_s = float(periods["recorded"].sum())
+    off_s = float((periods["replayed"] - periods["recorded"]).abs().sum())
+    error = off_s / recorded_s if recorded_s else None
+    recorded_mean_s, replayed_mean_s = both.select(means).row(0)
+    return Fidelity(recorded_mean_s, replayed_mean_s, period, periods, error)

@@ -1,0 +1,61 @@
+"""The figures by which schedules are compared."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from queuewright.simulation.schedule import Schedule
+
+SLOWDOWN_BOUND_S = 10
+
+_WAIT, _RUN = pl.col("wait_s"), pl.col("run_s")
+
+
+@dataclass(frozen=True)
+class Waits:
+    """A wait runs from submission to start."""
+
+    jobs: int
+    mean_wait_s: float
+    median_wait_s: float
+    p95_wait_s: float
+    max_wait_s: int
+    mean_bounded_slowdown: float
+
+
+@dataclass(frozen=True)
+class Summary(Waits):
+    """Use is a share of capacity, from the first submission to the last."""
+
+    cpu_use: float | None
+    gpu_use: float | None
+
+
+WAIT_FIGURES = {
+    "jobs": pl.len(),
+    "mean_wait_s": _WAIT.mean(),
+    "median_wait_s": _WAIT.median(),
+    "p95_wait_s": _WAIT.quantile(0.95, "nearest"),
+    "max_wait_s": _WAIT.max(),
+    "mean_bounded_slowdown": ((_WAIT + _RUN) / _RUN.clip(SLOWDOWN_BOUND_S)).clip(1).mean(),
+}
+
+
+def waits(jobs: pl.DataFrame) -> Waits:
+    return Waits(**jobs.select(**WAIT_FIGURES).row(0, named=True))
+
+
+def summarize(schedule: Schedule) -> Summary:
+    """How long jobs waited, and how busy the cluster was."""
+    jobs, cluster = schedule.jobs, schedule.cluster
+    # After the last submission the cluster only drains, which says nothing of the site.
+    first, last = jobs.select(first=pl.min("submit"), last=pl.max("submit")).row(0)
+    last = last if last > first else jobs.select(pl.max("end")).item()
+    within_s = (pl.col("end").clip(None, last) - pl.col("start").clip(None, last)).cast(pl.Float64)
+    cpu_s, gpu_s = jobs.select((pl.col("cpus", "gpus") * within_s).sum()).row(0)
+    span_s = max(last - first, 1)
+    return Summary(
+        **vars(waits(jobs)),
+        cpu_use=cpu_s / span_s / cluster.cpus if cluster.cpus else None,
+        gpu_use=gpu_s / span_s / cluster.gpus if cluster.gpus else None,
+    )

@@ -1,0 +1,103 @@
+"""Everything that a report says of one history, as figures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from queuewright.analysis.causes import WaitCauses, wait_causes
+from queuewright.analysis.comparison import DEFAULT_POLICIES, Outcome, outcomes
+from queuewright.analysis.fidelity import Fidelity, fidelity
+from queuewright.analysis.metrics import Waits, summarize, waits
+from queuewright.analysis.what_if import HardwareWorth, WhatIf, accurate_limits, best_order
+from queuewright.errors import InputError
+from queuewright.model.cluster import Cluster
+from queuewright.model.history import History
+from queuewright.model.policy import POLICIES
+from queuewright.simulation.columns import runnable
+from queuewright.simulation.replay import Progress, recorded, why_not_replayable
+from queuewright.simulation.schedule import Schedule
+
+Stages = Callable[[str], Progress | None]
+"""Called with the name of each stage of the work. It may return a way to follow that stage."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """What needs recorded starts."""
+
+    schedule: Schedule
+    causes: WaitCauses
+    fidelity: Fidelity
+
+
+@dataclass(frozen=True)
+class Replays:
+    """What needs jobs' sizes."""
+
+    policies: list[Outcome]
+    causes: WaitCauses
+    """Of the baseline."""
+    accurate_limits: WhatIf
+    best_order: WhatIf | None
+    hardware_worth: dict[str, float | None] = field(default_factory=dict)
+    """By the name of each of those two that helps."""
+
+    @property
+    def baseline(self) -> Schedule:
+        return self.policies[0].schedule
+
+
+@dataclass(frozen=True)
+class Study:
+    history: History
+    jobs: pl.DataFrame
+    """With the recorded waits or, where there are none, the baseline's."""
+    waits: Waits
+    record: Record | None
+    replays: Replays | None
+
+
+def study(
+    history: History,
+    cluster: Cluster | None = None,
+    workers: int | None = None,
+    stage: Stages = lambda name: None,
+) -> Study:
+    if runnable(history.jobs).is_empty():
+        started = history.jobs.drop_nulls("start")
+        if started.is_empty():
+            raise InputError(f"{history.source}: {why_not_replayable(history)}")
+        jobs = started.with_columns(
+            wait_s=pl.col("start") - pl.col("submit"), end=pl.col("start") + pl.col("run_s")
+        )
+        return Study(history, jobs, waits(jobs), None, None)
+
+    replays = _replays(history, cluster, workers, stage)
+    record = None
+    if replays.baseline.scenario.jobs["start"].count():
+        progress = stage("Explaining the recorded waits")
+        schedule = recorded(history, cluster=cluster)
+        causes = wait_causes(schedule, progress=progress)
+        record = Record(schedule, causes, fidelity(schedule, replays.baseline))
+    shown = record.schedule if record else replays.baseline
+    return Study(history, shown.jobs, summarize(shown), record, replays)
+
+
+def _replays(
+    history: History, cluster: Cluster | None, workers: int | None, stage: Stages
+) -> Replays:
+    policies = [POLICIES[name] for name in DEFAULT_POLICIES]
+    results = outcomes(history, policies, cluster, workers, stage("Replaying the policies"))
+    baseline, *others = (outcome.schedule for outcome in results)
+    causes = wait_causes(baseline, progress=stage("Explaining the replayed waits"))
+    limits = accurate_limits(baseline, stage("Replaying with accurate time limits"))
+    order = best_order(baseline, others)
+
+    stage("Pricing the gains in hardware")
+    worth = HardwareWorth(baseline)
+    what_ifs = {"accurate_limits": limits, "best_order": order}
+    worths = {
+        name: worth.of(what_if) for name, what_if in what_ifs.items() if what_if and what_if.helps
+    }
+    return Replays(results, causes, limits, order, worths)

@@ -1,0 +1,87 @@
+"""Changes worth considering, each measured against the plain replay."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from queuewright.analysis.comparison import Change, change
+from queuewright.simulation.replay import Progress, replay
+from queuewright.simulation.schedule import Schedule
+
+MAX_WAIT_RATIO = 1.5
+"""An order is not recommended if it makes the worst wait longer by more than this."""
+CHOOSING_SHARE = 0.6
+_CAPACITIES = (1.03, 1.07, 1.15, 1.3, 1.5, 2.0)
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    schedule: Schedule
+    change: Change
+    since: int
+    """The change is that for the jobs submitted from this time on."""
+
+    @property
+    def helps(self) -> bool:
+        """Whether the gain is beyond doubt, as far as resampling can tell."""
+        return self.change.interval is not None and self.change.interval[1] < 0
+
+
+def accurate_limits(baseline: Schedule, progress: Progress | None = None) -> WhatIf:
+    """An oracle: each job's limit is its true run time, rounded up to a minute as Slurm would."""
+    assert baseline.policy is not None
+    exact = (pl.col("run_s").clip(1) + 59) // 60 * 60
+    history = replace(baseline.history, jobs=baseline.history.jobs.with_columns(limit_s=exact))
+    schedule = replay(history, baseline.policy, cluster=baseline.cluster, progress=progress)
+    since = baseline.jobs.select(pl.min("submit")).item()
+    return WhatIf(schedule, change(baseline.jobs, schedule.jobs), since)
+
+
+def best_order(baseline: Schedule, others: Sequence[Schedule]) -> WhatIf | None:
+    """Choose on the earlier jobs, and measure on the later ones. None if none led early on."""
+    since = baseline.jobs.select(pl.col("submit").quantile(CHOOSING_SHARE, "lower")).item()
+    later = baseline.jobs["submit"] >= since
+    if later.all():
+        return None
+
+    def early(schedule: Schedule) -> tuple[float, int]:
+        wait_s = schedule.jobs["wait_s"].filter(~later).to_numpy()
+        return wait_s.mean(), wait_s.max()
+
+    worst_s = MAX_WAIT_RATIO * early(baseline)[1]
+    fair = [schedule for schedule in others if early(schedule)[1] <= worst_s]
+    best = min([baseline, *fair], key=lambda schedule: early(schedule)[0])
+    if best is baseline:
+        return None
+    return WhatIf(best, change(baseline.jobs.filter(later), best.jobs.filter(later)), int(since))
+
+
+class HardwareWorth:
+    """Finds how much more of everything would shorten waits as much as a change does."""
+
+    def __init__(self, baseline: Schedule) -> None:
+        self._baseline = baseline
+        self._waits: dict[float, pl.DataFrame] = {1.0: baseline.jobs.select("submit", "wait_s")}
+
+    def of(self, what_if: WhatIf) -> float | None:
+        """0.1 is a tenth more. None where twice the hardware would not do as much."""
+        later = pl.col("wait_s").filter(pl.col("submit") >= what_if.since).mean()
+        target_s = what_if.schedule.jobs.select(later).item()
+        last_factor, last_s = 1.0, self._waits[1.0].select(later).item()
+        for factor in _CAPACITIES:
+            mean_s = self._at(factor).select(later).item()
+            if mean_s <= target_s:
+                return float(np.interp(target_s, (mean_s, last_s), (factor, last_factor))) - 1
+            last_factor, last_s = factor, mean_s
+        return None
+
+    def _at(self, factor: float) -> pl.DataFrame:
+        if factor not in self._waits:
+            base = self._baseline
+            assert base.policy is not None
+            jobs = replay(base.history, base.policy, cluster=base.cluster.scaled(factor)).jobs
+            same_jobs = jobs.join(base.jobs, on="row", how="semi")
+            self._waits[factor] = same_jobs.select("submit", "wait_s")
+        return self._waits[factor]
