@@ -59,6 +59,7 @@ def generate(count: int) -> pl.DataFrame:
 
     return draws.select(
         (pl.int_range(pl.len()) + 4_000_000).cast(pl.String).alias("JobID"),
+        pl.format("experiment-{}", "name").alias("JobName"),
         pl.format("user{}", "user").alias("User"),
         pl.format("project{}", pl.col("user") // 8).alias("Account"),
         pl.when(gpus > 0).then(pl.lit("gpu")).otherwise(pl.lit("cpu")).alias("Partition"),
@@ -80,7 +81,6 @@ def generate(count: int) -> pl.DataFrame:
         .otherwise(pl.format("node{}", host))
         .alias("NodeList"),
         pl.col("Constraints").replace("", None),
-        pl.format("experiment-{}", "name").alias("JobName"),
     )
 
 

@@ -44,13 +44,15 @@ def unix_seconds(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
     `elapsed_s`, the true time from start to end where known, settles clock changes.
     """
     written = rows.select(TIMES)
+    number = pl.all().cast(pl.Int64, strict=False)
     # A table with gaps passes through pandas as floats, and comes out with 1700000000.0.
-    number = pl.all().str.strip_suffix(".0").cast(pl.Int64, strict=False)
-    seconds = _each(written, pl.when(number >= EARLIEST_UNIX_S).then(number))
+    if written.select(pl.any_horizontal(pl.all().str.ends_with(".0").any())).item():
+        number = pl.all().str.strip_suffix(".0").cast(pl.Int64, strict=False)
+    seconds = written.select(pl.when(number >= EARLIEST_UNIX_S).then(number))
     others = (written[name].filter(seconds[name].is_null()).drop_nulls() for name in TIMES)
     sample = pl.concat([dates.gather_every(len(dates) // 500 + 1) for dates in others])
     if spelling := _spelling(sample, ledger):
-        dates = _each(written, pl.all().str.to_datetime(spelling, strict=False, cache=False))
+        dates = written.select(pl.all().str.to_datetime(spelling, strict=False, cache=False))
         if spelling.endswith("z"):
             dates = dates.select(pl.all().dt.epoch("s"))
         else:
@@ -61,11 +63,6 @@ def unix_seconds(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
         for name in TIMES
     }
     return ledger.reject(rows.with_columns(seconds), unreadable)
-
-
-def _each(frame: pl.DataFrame, parsed: pl.Expr) -> pl.DataFrame:
-    """`select`, without holding a copy of all the text for each step of the expression."""
-    return frame.lazy().select(parsed).collect(engine="streaming")
 
 
 def _spelling(sample: pl.Series, ledger: Ledger) -> str | None:
@@ -104,15 +101,14 @@ def _from_local(dates: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
             " If the cluster is in another, give it with --timezone."
         )
 
-    def placed(times: pl.Expr, ambiguous: str | pl.Expr) -> pl.Expr:
-        choice = pl.lit(ambiguous) if isinstance(ambiguous, str) else ambiguous
-        return times.dt.replace_time_zone(zone, ambiguous=choice, non_existent="null").dt.epoch("s")
-
-    seconds = dates.with_columns(placed(pl.col(TIMES), "null")).with_row_index("row")
+    seconds = dates.with_columns(_on_steady_clock(dates[name], zone) for name in TIMES)
+    seconds = seconds.with_row_index("row")
     doubtful = pl.any_horizontal(seconds[t].is_null() & dates[t].is_not_null() for t in TIMES)
     doubts = dates.with_row_index("row").filter(doubtful)
     for name in TIMES:
-        gap = doubts.filter(pl.col(name).is_not_null() & placed(pl.col(name), "earliest").is_null())
+        gap = doubts.filter(
+            pl.col(name).is_not_null() & _placed(pl.col(name), zone, pl.lit("earliest")).is_null()
+        )
         if len(gap):
             raise ledger.error(
                 f"Clocks in {zone} never showed {gap[name][0]}, so the cluster is in another zone."
@@ -123,7 +119,7 @@ def _from_local(dates: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
         choices = product(("earliest", "latest"), repeat=len(TIMES))
         passes = pl.DataFrame(list(choices), [f"{name}_pass" for name in TIMES], orient="row")
         readings = doubts.join(passes, how="cross").with_columns(
-            placed(pl.col(name), pl.col(f"{name}_pass")) for name in TIMES
+            _placed(pl.col(name), zone, pl.col(f"{name}_pass")) for name in TIMES
         )
         seconds = seconds.update(_likeliest(readings).select("row", *TIMES), on="row")
 
@@ -134,6 +130,28 @@ def _from_local(dates: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
             f" an hour. The cluster's clocks may not change when those of {zone} do."
         )
     return seconds
+
+
+def _placed(local: pl.Expr, zone: str, which_pass: pl.Expr) -> pl.Expr:
+    zoned = local.dt.replace_time_zone(zone, ambiguous=which_pass, non_existent="null")
+    return zoned.dt.epoch("s")
+
+
+def _on_steady_clock(local: pl.Series, zone: str) -> pl.Series:
+    """Unix seconds, or null in an hour that a clock change touches.
+
+    Looking up each hour's offset once is several times faster than converting each time.
+    """
+    local_s = local.dt.epoch("s")
+    hours = local_s // 3600
+    known = hours.unique().drop_nulls()
+
+    def offset_s(second: int) -> pl.Expr:
+        moment_s = pl.lit(known) * 3600 + second
+        return moment_s - _placed(pl.from_epoch(moment_s), zone, pl.lit("null"))
+
+    offsets_s = pl.select(pl.when(offset_s(0) == offset_s(3599)).then(offset_s(0))).to_series()
+    return local_s - hours.replace_strict(known, offsets_s, default=None, return_dtype=pl.Int64)
 
 
 def _likeliest(readings: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Slurm's spellings of durations, sizes and resources, as Polars expressions over text."""
 
+import numpy as np
 import polars as pl
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
@@ -7,16 +8,17 @@ _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 
 
 def per_distinct(text: pl.Series, **parsers: pl.Expr) -> pl.DataFrame:
-    """Each of `parsers` applied to `text`, which they know as `pl.first()`.
+    """Each of `parsers` applied to categorical `text`, which they know as `pl.first()`.
 
     A million jobs have a few thousand different requests, so each is parsed only once.
     """
-    distinct = text.unique().to_frame("key")
-    parsed = distinct.cast(pl.String).select(**parsers).hstack(distinct)
-    joined = text.to_frame("key").join(
-        parsed, on="key", how="left", nulls_equal=True, maintain_order="left"
-    )
-    return joined.drop("key")
+    distinct = text.unique()
+    parsed = distinct.cast(pl.String).to_frame().lazy().select(**parsers).collect()
+    # Code 0 is null's.
+    known, codes = ((it.to_physical() + 1).fill_null(0).to_numpy() for it in (distinct, text))
+    row_of_code = np.zeros(known.max(initial=0) + 1, np.uint32)
+    row_of_code[known] = np.arange(len(known))
+    return parsed[pl.Series(row_of_code[codes])]
 
 
 def duration_s(text: pl.Expr, bare_unit_s: int) -> pl.Expr:
@@ -41,7 +43,7 @@ def tres(text: pl.Expr) -> dict[str, pl.Expr]:
     """The sizes in `cpu=4,gres/gpu:a100=1,gres/gpu=1,mem=8G,node=1`."""
 
     def value(key: str) -> pl.Expr:
-        return text.str.extract(f"(?:^|,){key}=([^,]*)")
+        return ("," + text).str.extract(f",{key}=([^,]*)")
 
     typed = text.str.extract_all(r"gres/gpu:[^=,]+=[0-9]+")
     typed_gpus = typed.list.eval(count(pl.element().str.extract("=(.*)"))).list.sum()

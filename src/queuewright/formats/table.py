@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import polars as pl
 
 from queuewright.formats.layout import Layout
@@ -13,6 +14,7 @@ from queuewright.formats.source import MAX_LINE_CHARS, line_blocks
 MAX_BROKEN_LINES = 5_000_000
 REPEATED_HEADERS = "repeated header lines"
 CUT_OFF = "It is cut off in the middle of its last row."
+_BATCH_ROWS = 300_000
 _REPAIR_BATCH = 50_000
 _UNIT_SEPARATOR = "\x1f"
 _SPREADSHEET_DELIMITERS = (",", ";", "\t")
@@ -36,11 +38,23 @@ def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.Data
     is_header = pl.all_horizontal(pl.col(names[:3]).is_in([*header_cells, *names]))
     other_rows = {REPEATED_HEADERS: is_header, **layout.kind.other_rows}
     table, count = [layout.schema.to_frame().with_columns(line=pl.lit(0, pl.UInt32))], 0
-    for part in parts:
-        part = part.select(*names, "line").filter(pl.any_horizontal(pl.col(names).is_not_null()))
-        table.append(ledger.skip(part.cast(layout.schema), other_rows))
+    filled = pl.any_horizontal(pl.col(names).is_not_null())
+    for batch in _batches(part.select(*names, "line") for part in parts):
+        table.append(ledger.skip(batch.filter(filled), other_rows).cast(layout.schema))
         ledger.check_size(count := count + len(table[-1]))
     return pl.concat(table)
+
+
+def _batches(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Text becomes categorical twice as fast in large batches, which still bound the memory."""
+    batch: list[pl.DataFrame] = []
+    for part in parts:
+        batch.append(part)
+        if sum(map(len, batch)) > _BATCH_ROWS:
+            yield pl.concat(batch)
+            batch.clear()
+    if batch:
+        yield pl.concat(batch)
 
 
 def _below_header(blocks: Blocks, first_line: int) -> Blocks:
@@ -51,12 +65,8 @@ def _below_header(blocks: Blocks, first_line: int) -> Blocks:
             yield max(line, first_line), block
 
 
-def _lines(data: bytes, line: int) -> pl.DataFrame:
-    return pl.read_lines(data, name="text").slice(1).with_row_index("line", offset=line)
-
-
 def _trimmed(cells: pl.Expr) -> pl.Expr:
-    return cells.cast(pl.String).str.strip_chars().replace("", None)
+    return cells.str.strip_chars().replace("", None)
 
 
 def _fixed_width(blocks: Blocks, layout: Layout, ledger: Ledger) -> Iterator[pl.DataFrame]:
@@ -71,7 +81,8 @@ def _fixed_width(blocks: Blocks, layout: Layout, ledger: Ledger) -> Iterator[pl.
     for line, block in blocks:
         if not block.endswith("\n") and 0 < len(block.strip()) <= layout.spans[-1][0]:
             raise ledger.error(CUT_OFF, line)
-        lines = _lines(f"\n{block}".encode(), line).filter(text.str.contains("[^- ]"))
+        lines = pl.Series("text", block.split("\n")).to_frame().with_row_index("line", offset=line)
+        lines = lines.filter(text.str.contains("[^- ]"))
         lines = lines if block.isascii() else lines.with_columns(by_byte)
         lines = ledger.reject(lines, {"rows that do not line up with the header": out_of_line})
         yield lines.with_columns(
@@ -133,15 +144,13 @@ class _Delimited:
         )
 
     def _cells(self, data: bytes, line: int, quote: str | None) -> pl.DataFrame:
-        schema = self._layout.schema
         try:
             cells = pl.read_csv(
                 data,
                 separator=self._separator,
                 quote_char=quote,
-                columns=schema.names(),
+                columns=self._layout.schema.names(),
                 infer_schema=False,
-                schema_overrides=schema,
                 null_values="" if quote else None,
                 truncate_ragged_lines=True,
             )
@@ -152,19 +161,28 @@ class _Delimited:
 
     def _plain(self, data: bytes, line: int, is_open: bool) -> pl.DataFrame:
         """The rows that need no repair. The other lines are put aside."""
-        text = pl.col("text")
-        fields = text.str.count_matches(self._separator, literal=True) + 1
-        lines = _lines(data, line).with_columns(fields=fields)
+        # Counting bytes is faster than making a string of each line.
+        text = np.frombuffer(data + b"\n" if is_open else data, np.uint8)
+        breaks = np.flatnonzero(text == ord("\n"))
+        starts, ends = breaks[:-1] + 1, breaks[1:]
+        fields = np.add.reduceat(text == ord(self._separator), starts, dtype=np.int32) + 1
         width = len(self._layout.names)
         # A piece of a record can have the right count by chance, but then its neighbour is short.
-        short = (pl.col("fields") < width) & (text != "")
-        beside_short = short.shift(1, fill_value=False) | short.shift(-1, fill_value=False)
-        is_header = text == self._layout.header.replace(self._layout.delimiter, self._separator)
-        is_sound = (~beside_short & (not is_open)) | is_header
-        plain = lines.select((pl.col("fields") == width) & is_sound).to_series()
-        if not plain.all():
-            odd = lines.with_columns(run=plain.cum_sum() + self._plain_count).filter(~plain)
-            self._odd_lines.append(odd.filter(text.str.strip_chars(f" \t{self._separator}") != ""))
+        short = np.pad((fields < width) & (starts < ends), 1)
+        plain = pl.Series((fields == width) & ~short[:-2] & ~short[2:] & (not is_open))
+
+        odd = (~plain & pl.Series(starts < ends)).arg_true()
+        if len(odd):
+            spans = zip(starts[odd].tolist(), ends[odd].tolist(), strict=True)
+            lines = pl.DataFrame(
+                {
+                    "line": odd + line,
+                    "text": [data[start:end].decode() for start, end in spans],
+                    "run": plain.cum_sum().gather(odd) + self._plain_count,
+                }
+            )
+            filled = pl.col("text").str.strip_chars(f" \t{self._separator}") != ""
+            self._odd_lines.append(lines.filter(filled))
         self._plain_count += int(plain.sum())
         return self._cells(data, line, quote=None).filter(plain)
 
@@ -194,7 +212,8 @@ class _Delimited:
             last = strays.tail(1).filter(pl.col("text") == pieces["text"][-1])
             if len(last.filter(~(is_full & self._repairer.ends_whole()))):
                 raise self._ledger.error(CUT_OFF, open_line)
-        strays = strays.filter(~self._repairer.continues())
+        is_header = cells == self._layout.header.split(self._layout.delimiter)
+        strays = strays.filter(is_header | ~self._repairer.continues())
         strays = self._ledger.reject(strays, {"rows that do not fit the columns": ~is_full})
         # These only look unusual. The reader of their values is the judge of them.
         fields = {name: cells.list.get(i) for i, name in enumerate(self._layout.names)}
