@@ -62,8 +62,9 @@ def test_columns_name_the_fields_of_a_file_without_a_header(read, form):
     assert_frame_equal(history.jobs, read(SACCT).jobs)
 
 
-def test_commas_may_delimit_although_resources_and_node_lists_have_them_too(read):
-    text = SACCT.replace("cpu,gpu", "cpu")
+@pytest.mark.parametrize("name", ["train", '"train"'])
+def test_commas_may_delimit_although_resources_and_node_lists_have_them_too(read, name):
+    text = SACCT.replace("cpu,gpu", "cpu").replace("train", name)
     assert_frame_equal(read(text.replace("|", ",")).jobs, read(text).jobs)
 
 
@@ -84,6 +85,7 @@ def test_fixed_width_finds_a_column_whose_name_was_cut(read):
 def test_fixed_width_refuses_cut_resources_and_notes_cut_names(read, refusal):
     message = refusal(fixed_width(widths=(12, 12, 8, 10, 19, 19, 19, 10, 10, 10, 70, 15)))
     assert "line 3: sacct cut ReqTRES short" in message
+    assert "line 6: It is cut off" in refusal(fixed_width()[:-5])
     history = read(fixed_width(widths=(12, 12, 8, 4, 19, 19, 19, 10, 10, 60, 70, 15)))
     assert any("cut Partition short in 1 " in note for note in history.notes)
 

@@ -1,5 +1,6 @@
 """Write tables and histories, so that no file is ever left half written."""
 
+import io
 import os
 import re
 import shutil
@@ -108,7 +109,9 @@ def _write_frame(
 ) -> None:
     with _opened(path) as file:
         if ending == ".parquet":
-            frame.write_parquet(file, metadata=metadata)
+            # Through memory, because Polars reports a full disk as a fault in the format.
+            frame.write_parquet(content := io.BytesIO(), metadata=metadata)
+            file.write(content.getbuffer())
             return
         cells = frame.lazy().with_columns(
             as_text_cells(cs.string(include_categorical=True) | cs.enum()),

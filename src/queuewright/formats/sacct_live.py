@@ -1,7 +1,6 @@
 """Ask the cluster's own sacct for its history."""
 
 import os
-import pwd
 import re
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
@@ -118,6 +117,8 @@ def _hidden_jobs(users_seen: set[str]) -> str | None:
     operators and administrators, and shows coordinators their own accounts. PrivateData in
     slurm.conf governs squeue, and counts here only as a hint when slurmdbd's cannot be read.
     """
+    import pwd  # not on Windows, where files must still be readable
+
     uid = os.geteuid()
     if uid == 0:
         return None

@@ -59,12 +59,13 @@ def line_blocks(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, st
     line, rest = 1, ""
     for chunk in chunks:
         if cut := chunk.rfind("\n") + 1:
-            yield line, rest + chunk[:cut]
+            if not (block := rest + chunk[:cut]).isspace():
+                yield line, block
             line, rest = line + chunk.count("\n"), ""
         rest += chunk[cut:]
         if len(rest) > MAX_LINE_CHARS:
             raise ledger.error(f"The line is longer than {MAX_LINE_CHARS:,} characters.", line)
         if line > MAX_LINES:
             raise ledger.error(f"It has more than {MAX_LINES:,} lines. Save a shorter period.")
-    if rest:
+    if rest.strip():
         yield line, rest

@@ -66,7 +66,7 @@ def read_swf(chunks: Iterable[str], timezone: str | None, ledger: Ledger) -> His
     if (jobs["submit"] >= EARLIEST_UNIX_S).all() and not epoch_s:
         epoch_s = 0
     cpus = _header_number(header, "MaxProcs") or _header_number(header, "MaxNodes")
-    zone = re.search(r"(?im)^\s*;\s*TimeZoneString:\s*(\S+)", header)
+    zone = re.search(r"(?im)^[ \t]*;[ \t]*TimeZoneString:[ \t]*(\S+)", header)
     return ledger.history(
         jobs,
         cluster=Cluster.flat(cpus, origin="taken from the log's header") if cpus else None,

@@ -1,7 +1,10 @@
 """The one reader of tables in text: delimited, quoted by a spreadsheet, or of fixed width."""
 
+import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
+from statistics import median_low
 
 import numpy as np
 import polars as pl
@@ -79,7 +82,7 @@ def _fixed_width(blocks: Blocks, layout: Layout, ledger: Ledger) -> Iterator[pl.
     out_of_line = pl.any_horizontal(text.str.slice(end, 1) > " " for _, end in layout.spans)
 
     for line, block in blocks:
-        if not block.endswith("\n") and 0 < len(block.strip()) <= layout.spans[-1][0]:
+        if not block.endswith("\n") and len(block.encode()) < layout.spans[-1][1]:
             raise ledger.error(CUT_OFF, line)
         lines = pl.Series("text", block.split("\n")).to_frame().with_row_index("line", offset=line)
         lines = lines.filter(text.str.contains("[^- ]"))
@@ -139,9 +142,13 @@ class _Delimited:
             yield from self._joined(open_line)
 
     def _is_quoted(self, block: str) -> bool:
-        return self._may_quote and (
-            block.startswith('"') or f'{self._layout.delimiter}"' in block or '\n"' in block
-        )
+        delimiter = self._layout.delimiter
+        if not self._may_quote or not (f'{delimiter}"' in block or '\n"' in f"\n{block}"):
+            return False
+        # In sacct's own output a quote is only a character, and commas leave its rows too wide.
+        sample = io.StringIO(block[:50_000].replace(delimiter, self._separator))
+        rows = csv.reader(sample, delimiter=self._separator)
+        return median_low(map(len, rows)) <= len(self._layout.names)
 
     def _cells(self, data: bytes, line: int, quote: str | None) -> pl.DataFrame:
         try:
