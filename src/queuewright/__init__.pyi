@@ -1,7 +1,12 @@
+from .analysis.causes import wait_causes as wait_causes
+from .analysis.comparison import compare as compare
+from .analysis.fidelity import fidelity as fidelity
+from .analysis.metrics import summarize as summarize
 from .errors import InputError as InputError
 from .formats import read_history as read_history
 from .formats import read_live_history as read_live_history
 from .formats import write_jobs as write_jobs
+from .formats.cluster_toml import read_cluster as read_cluster
 from .model.cluster import Cluster as Cluster
 from .model.cluster import Node as Node
 from .model.cluster import Outage as Outage
@@ -11,6 +16,7 @@ from .model.policy import POLICIES as POLICIES
 from .model.policy import Backfill as Backfill
 from .model.policy import Policy as Policy
 from .model.policy import Queue as Queue
+from .report.page import write_report as write_report
 from .simulation.replay import cluster_of as cluster_of
 from .simulation.replay import recorded as recorded
 from .simulation.replay import replay as replay

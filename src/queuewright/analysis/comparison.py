@@ -13,12 +13,13 @@ from queuewright.analysis.periods import LEAST_PERIODS, period_for, period_start
 from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
-from queuewright.model.policy import POLICIES, Policy, Score
+from queuewright.model.policy import Policy, Score
 from queuewright.simulation.replay import Progress, replay
 from queuewright.simulation.schedule import Schedule
 from queuewright.workers import default_workers
 
-DEFAULT_POLICIES = ("easy", *(name for name in POLICIES if name != "easy"))
+DEFAULT_POLICIES = ("easy", "fcfs", "sjf", "saf", "wfp3", "unicep", "f1", "f2", "f3", "f4")
+"""Not `conservative`, which on a deep queue takes far longer than all of these together."""
 _FEWEST_LOSERS = 10
 _RESAMPLES = 1000
 

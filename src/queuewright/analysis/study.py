@@ -1,7 +1,7 @@
 """Everything that a report says of one history, as figures."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -40,8 +40,6 @@ class Replays:
     """Of the baseline."""
     accurate_limits: WhatIf
     best_order: WhatIf | None
-    hardware_worth: dict[str, float | None] = field(default_factory=dict)
-    """By the name of each of those two that helps."""
 
     @property
     def baseline(self) -> Schedule:
@@ -96,8 +94,4 @@ def _replays(
 
     stage("Pricing the gains in hardware")
     worth = HardwareWorth(baseline)
-    what_ifs = {"accurate_limits": limits, "best_order": order}
-    worths = {
-        name: worth.of(what_if) for name, what_if in what_ifs.items() if what_if and what_if.helps
-    }
-    return Replays(results, causes, limits, order, worths)
+    return Replays(results, causes, worth.priced(limits), order and worth.priced(order))

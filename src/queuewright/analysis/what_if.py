@@ -22,6 +22,8 @@ class WhatIf:
     change: Change
     since: int
     """The change is that for the jobs submitted from this time on."""
+    hardware_worth: float | None = None
+    """0.1 if a tenth more of everything would do as much. None if twice as much would not."""
 
     @property
     def helps(self) -> bool:
@@ -65,17 +67,19 @@ class HardwareWorth:
         self._baseline = baseline
         self._waits: dict[float, pl.DataFrame] = {1.0: baseline.jobs.select("submit", "wait_s")}
 
-    def of(self, what_if: WhatIf) -> float | None:
-        """0.1 is a tenth more. None where twice the hardware would not do as much."""
+    def priced(self, what_if: WhatIf) -> WhatIf:
+        if not what_if.helps:
+            return what_if
         later = pl.col("wait_s").filter(pl.col("submit") >= what_if.since).mean()
         target_s = what_if.schedule.jobs.select(later).item()
         last_factor, last_s = 1.0, self._waits[1.0].select(later).item()
         for factor in _CAPACITIES:
             mean_s = self._at(factor).select(later).item()
             if mean_s <= target_s:
-                return float(np.interp(target_s, (mean_s, last_s), (factor, last_factor))) - 1
+                worth = np.interp(target_s, (mean_s, last_s), (factor, last_factor)) - 1
+                return replace(what_if, hardware_worth=float(worth))
             last_factor, last_s = factor, mean_s
-        return None
+        return what_if
 
     def _at(self, factor: float) -> pl.DataFrame:
         if factor not in self._waits:

@@ -41,10 +41,9 @@ def backfill_conservative(sim: Sim, pool: Pool, head: int) -> None:
         elif at_limit(sim, sim.work.requests[unplanned[0].request]):
             end = drop_line(unplanned, unsigned(0), end)
         else:
-            booking = sim.bookings[reserved]
-            booking.job = unplanned[0].job
-            booking.time = _plan(sim, pool, sim.work.requests[unplanned[0].request], booking.job)
-            _book(sim, booking, 1)
+            sim.bookings[reserved].job = unplanned[0].job
+            _plan(sim, pool, reserved)
+            _book(sim, sim.bookings[reserved], 1)
             reserved += 1
             end = move_up(sim, unplanned, unsigned(0), end)
 
@@ -53,29 +52,39 @@ def backfill_conservative(sim: Sim, pool: Pool, head: int) -> None:
 
 
 @inline
-def _plan(sim: Sim, pool: Pool, request: Request, job: int) -> int:
-    """The first time at which enough nodes have room for the job's whole limit. Writes them to
-    its slots."""
-    time = sim.state.now + 1
+def _plan(sim: Sim, pool: Pool, nth: int) -> None:
+    """Find a booking the first time at which enough nodes have room for its whole limit."""
+    job = sim.bookings[nth].job
+    index, time = sim.work.request_of[job], sim.state.now + 1
+    request = sim.work.requests[index]
+    # After an identical job, no gap has opened sooner, and only its nodes' gaps have moved.
+    if nth and sim.work.request_of[sim.bookings[nth - 1].job] == index:
+        time = sim.bookings[nth - 1].time
+    else:
+        for node in range(request.first_node, request.end_node):
+            sim.gap_from[node] = time if allows(sim.work, request, node) else NEVER
+
     while True:
         pool.end_claim, pool.shadow = pool.first_node, NEVER - 1
         for node in range(request.first_node, request.end_node):
-            if allows(sim.work, request, node):
-                claim(sim, pool, request, node, _first_gap(sim, node, request, time, pool.shadow))
+            if sim.gap_from[node] < pool.shadow:
+                gap = _first_gap(sim, node, request, max(time, sim.gap_from[node]), pool.shadow)
+                sim.gap_from[node] = gap
+                claim(sim, pool, request, node, gap)
                 if pool.shadow == time:
                     break
         # A node that is ready sooner than the others may be taken again by then.
         time = pool.shadow
         if sim.claims[pool.first_node].ready == time:
             break
+    sim.bookings[nth].time = time
     for i in range(request.nodes):
         sim.placed[sim.work.first_slot[job] + i] = sim.claims[pool.first_node + i].node
-    return time
 
 
 @inline
 def _first_gap(sim: Sim, node: int, request: Request, start: int, deadline: int) -> int:
-    """When, from `start` on, the node has room for a whole limit; NEVER if not by the deadline."""
+    """When, from `start` on, the node has room for a whole limit. Past the deadline, only a bound."""
     room = sim.free[node]
     for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
         time = time_of(sim.timeline[i].moment)
@@ -83,7 +92,7 @@ def _first_gap(sim: Sim, node: int, request: Request, start: int, deadline: int)
             if not covers(room, request.need, sim.state.guard):
                 start = time
                 if start > deadline:
-                    return NEVER
+                    return start
             elif time >= start + request.limit_s:
                 return start
         room += sim.timeline[i].amount

@@ -26,7 +26,7 @@ from queuewright.engine.records import (
     empty,
     zeros,
 )
-from queuewright.model.policy import Backfill, Policy
+from queuewright.model.policy import Backfill, Order, Policy
 
 NEVER = 2**61
 NO_JOB = NO_NODE = NO_DEVICE = NO_REQUEST = 2**32 - 1
@@ -169,6 +169,7 @@ class Sim(NamedTuple):
     claims: Table[Claim]  # the nodes that are ready by the shadow time, soonest first
     unplanned: Table[Line]  # the queue, less the jobs that conservative backfill has reached
     bookings: Table[Event]  # its reservations
+    gap_from: Ints  # by node: the request being booked cannot start on it sooner
 
 
 def new_sim(work: Workload, hardware: Hardware, policy: Policy) -> Sim:
@@ -181,6 +182,8 @@ def new_sim(work: Workload, hardware: Hardware, policy: Policy) -> Sim:
     state["limited"] = is_limited(work.user_limit)
     for field in ("order", "limit_form", "size_form", "arrival_weight", "backfill"):
         state[field] = getattr(policy, field)
+    if policy.score:
+        state["order"] = Order.FUNCTION
 
     nodes_of_pool = np.bincount(hardware.pool_of)
     lines_of_pool = np.bincount(work.requests["pool"], minlength=len(nodes_of_pool))
@@ -221,6 +224,7 @@ def new_sim(work: Workload, hardware: Hardware, policy: Policy) -> Sim:
         claims=empty(Claim, n_nodes),
         unplanned=empty(Line, n_requests),
         bookings=empty(Event, MAX_RESERVATIONS),
+        gap_from=np.empty(n_nodes, np.int64),
     )
 
 

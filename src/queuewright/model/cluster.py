@@ -40,6 +40,10 @@ class Outage:
     start: int
     end: int
 
+    def __post_init__(self) -> None:
+        if self.end <= self.start:
+            raise InputError("An outage must end after it starts.")
+
 
 @dataclass(frozen=True)
 class UserLimit:

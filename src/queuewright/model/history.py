@@ -59,6 +59,8 @@ class History:
     """Rows of the source that are not in `jobs`, counted by reason."""
     notes: tuple[str, ...] = ()
     """What was assumed in reading, as whole sentences."""
+    caveat: str | None = None
+    """A warning that jobs are missing, which readers of any result must see first."""
     epoch_s: int | None = 0
     """The Unix time of second 0. None where the log's clock has no date."""
     timezone: str = "UTC"

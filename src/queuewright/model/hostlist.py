@@ -8,10 +8,10 @@ from queuewright.model.cluster import MAX_NODES
 _TERM = r"(?:[^,\[\]\s]|\[[^\[\]]*\])+"
 _FIRST_BRACKET = r"^(?<prefix>[^\[]*)\[(?<range>[^\]]*)\](?<suffix>.*)$"
 _MAX_BRACKETS = 8
-_MAX_NAMES = 10**9
+_MAX_NAMES = 300_000_000
 
 
-def expand(host_lists: pl.Series) -> pl.DataFrame:
+def expand(host_lists: pl.Series, most: int = _MAX_NAMES) -> pl.DataFrame:
     """A row for each node of each list: the list's `index` and the `node`, in no set order.
 
     A history has a list for each job, so they are expanded together and not one by one.
@@ -29,11 +29,11 @@ def expand(host_lists: pl.Series) -> pl.DataFrame:
         done.append(todo.filter(~has_bracket))
         if not has_bracket.any():
             return pl.concat(done)
-        todo = _expand_first_bracket(todo.filter(has_bracket), host_lists)
+        todo = _expand_first_bracket(todo.filter(has_bracket), host_lists, most)
     raise InputError(f"The host list {host_lists[todo['index'][0]]!r} has too many brackets.")
 
 
-def _expand_first_bracket(terms: pl.DataFrame, host_lists: pl.Series) -> pl.DataFrame:
+def _expand_first_bracket(terms: pl.DataFrame, host_lists: pl.Series, most: int) -> pl.DataFrame:
     ends = pl.col("range").str.extract_groups(r"^(?<low>[0-9]{1,18})(?:-(?<high>[0-9]{1,18}))?$")
     ranges = (
         terms.select("index", pl.col("node").str.extract_groups(_FIRST_BRACKET).struct.unnest())
@@ -50,7 +50,7 @@ def _expand_first_bracket(terms: pl.DataFrame, host_lists: pl.Series) -> pl.Data
     faults = {
         "has a range that is not like 01-16": pl.col("count") == 0,
         f"names more than {MAX_NODES:,} nodes": pl.col("count").sum().over("index") > MAX_NODES,
-        f"takes the total past {_MAX_NAMES:,} nodes": pl.col("count").cum_sum() > _MAX_NAMES,
+        f"takes the total past {most:,} nodes": pl.col("count").cum_sum() > most,
     }
     for fault, test in faults.items():
         if len(bad := ranges.filter(test)):

@@ -73,6 +73,7 @@ class Policy:
     arrival_weight: float = 0.0
     backfill: Backfill = Backfill.EASY
     score: Score | None = None
+    """A user's own order, in place of `order`."""
 
     @classmethod
     def of(cls, policy: "str | Score | Policy") -> "Policy":
@@ -81,7 +82,7 @@ class Policy:
             return policy
         if callable(policy):
             name = getattr(policy, "__name__", "function")
-            return cls(name, "your own order", Order.FUNCTION, score=policy)
+            return cls(name, "your own order", score=policy)
         if (known := POLICIES.get(policy.strip().lower())) is None:
             raise InputError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
         return known

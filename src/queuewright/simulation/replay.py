@@ -13,7 +13,7 @@ from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.hostlist import expand
-from queuewright.model.policy import Order, Policy, Score
+from queuewright.model.policy import Policy, Score
 from queuewright.simulation.capacity import infer
 from queuewright.simulation.columns import runnable
 from queuewright.simulation.own_order import OwnOrder
@@ -81,7 +81,7 @@ def replay(
     if scenario is None or scenario.cluster is not cluster:
         scenario = prepared.scenario = Scenario.of(prepared.jobs, cluster).without_misfits()
 
-    own_order = OwnOrder(policy, scenario) if policy.order == Order.FUNCTION else None
+    own_order = OwnOrder(policy, scenario) if policy.score else None
     work = own_order.work if own_order else scenario.work
     sim = new_sim(work, scenario.encoded.hardware, policy)
     while (stop := advance(sim, EVENTS_BETWEEN_REPORTS)) != Stop.FINISHED:

@@ -102,7 +102,7 @@ def _user_limit(cluster: Cluster) -> Usage:
 
 def outage_edges(outages: Iterable[Outage]) -> Ints:
     edges: list[int] = []
-    for start, end in sorted((o.start, o.end) for o in outages if o.start < o.end):
+    for start, end in sorted((o.start, o.end) for o in outages):
         if edges and start <= edges[-1]:
             edges[-1] = max(edges[-1], end)
         else:

@@ -70,5 +70,16 @@ class Schedule:
         names = pl.Series([node.name for node in scenario.encoded.nodes])
         return pl.DataFrame({"row": rows[known], "node": names.gather(self.placed[known])})
 
+    def table(self) -> pl.DataFrame:
+        """The columns worth saving, with each job's nodes where the cluster has real ones."""
+        jobs = self.jobs
+        columns = ["job_id", "user", "partition", "submit", "eligible", "start", "end", "wait_s"]
+        columns += ["limit_s", "nodes", "cpus", "gpus"]
+        if all(node.pooled for node in self.cluster.nodes):
+            return jobs.select(columns)
+        lists = self.placements.group_by("row").agg(node_list=pl.col("node").str.join(","))
+        jobs = jobs.select("row", *columns).join(lists, "row", "left", maintain_order="left")
+        return jobs.drop("row")
+
     def __repr__(self) -> str:
         return f"<Schedule of {len(self.jobs):,} jobs: {self.name}>"

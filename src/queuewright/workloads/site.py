@@ -43,7 +43,7 @@ def generate(*, nodes: int = 100, days: int = 60, load: float = 0.8, seed: int =
 
 def demo_history() -> History:
     """A site with a record: what backfill like Slurm's did under a GPU limit and an outage."""
-    history = generate(seed=1)
+    history = generate(days=63, seed=1)
     assert history.cluster is not None
     maintenance = _FIRST_MONDAY + 23 * DAY_S + 7 * 3600
     cluster = replace(
@@ -52,8 +52,7 @@ def demo_history() -> History:
         user_limit=UserLimit(gpus=64),
     )
     schedule = replay(history, "conservative", cluster=cluster)
-    node_lists = schedule.placements.group_by("row").agg(node_list=pl.col("node").str.join(","))
-    jobs = schedule.jobs.join(node_lists, on="row", maintain_order="left")
+    jobs = schedule.jobs.with_columns(schedule.table()["node_list"])
     return replace(history, jobs=jobs, cluster=cluster)
 
 

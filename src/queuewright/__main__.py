@@ -1,0 +1,5 @@
+import sys
+
+from queuewright.cli import main
+
+sys.exit(main())

@@ -1,0 +1,154 @@
+"""The commands. Their docstrings are their help."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+import queuewright as qw
+from queuewright.cli.options import (
+    OUTPUT,
+    Common,
+    Hardware,
+    HistoryFile,
+    Output,
+    Reading,
+    ScaledHardware,
+    check_output,
+    policy_named,
+)
+
+app = App(
+    name="qw",
+    help="Why jobs wait on your cluster, and what a change would gain.",
+    version=lambda: version("queuewright"),
+    help_format="plaintext",
+    result_action="return_none",
+    suppress_keyboard_interrupt=False,
+    default_parameter=Parameter(negative=()),
+)
+
+
+@app.command(sort_key=1)
+def demo(*, output: Output = Path("report.html"), common: Common = Common()) -> None:
+    """Report on a generated site. Needs no input.
+
+    Args:
+        output: The HTML file to write.
+    """
+    check_output(output)
+    with common.working() as stage:
+        from queuewright.cli import results
+
+        stage("Generating a site")
+        study = qw.write_report(qw.demo_history(), output, workers=common.workers, stage=stage)
+    common.show(results.of_report(study, output))
+
+
+@app.command(sort_key=2)
+def report(
+    history: Path | None = None,
+    /,
+    *,
+    output: Output = Path("report.html"),
+    reading: Reading = Reading(),
+    hardware: Hardware = Hardware(),
+    common: Common = Common(),
+) -> None:
+    """Write one HTML file that says why jobs waited and what would help.
+
+    Args:
+        history: Output of sacct, or an SWF log. Without one, sacct is asked for the last 90 days.
+        output: The HTML file to write.
+    """
+    check_output(output, history, hardware.cluster)
+    with common.working() as stage:
+        from queuewright.cli import results
+
+        jobs = reading.history(history, stage)
+        cluster = hardware.described(jobs)
+        study = qw.write_report(jobs, output, cluster=cluster, workers=common.workers, stage=stage)
+    common.show(results.of_report(study, output))
+
+
+@app.command(sort_key=3)
+def replay(
+    history: HistoryFile,
+    /,
+    *,
+    policy: str = "easy",
+    output: Annotated[Path | None, OUTPUT] = None,
+    reading: Reading = Reading(),
+    hardware: ScaledHardware = ScaledHardware(),
+    common: Common = Common(),
+) -> None:
+    """Run the history's jobs again under one policy.
+
+    Args:
+        policy: fcfs, easy, conservative, sjf, saf, wfp3, unicep, f1 to f4, or your own FILE.py.
+        output: Where to write the schedule, as .csv or .parquet.
+    """
+    check_output(output, history, hardware.cluster)
+    with common.working() as stage:
+        from queuewright.cli import results
+        from queuewright.formats import write_table
+
+        chosen, jobs = policy_named(policy), reading.history(history, stage)
+        cluster = hardware.described(jobs)
+        schedule = qw.replay(jobs, chosen, cluster=cluster, progress=stage("Replaying"))
+        if output:
+            stage(f"Writing {output.name}")
+            write_table(schedule.table(), output)
+    common.show(results.of_replay(schedule, output))
+
+
+@app.command(sort_key=4)
+def compare(
+    history: HistoryFile,
+    /,
+    *,
+    policy: tuple[str, ...] = (),
+    reading: Reading = Reading(),
+    hardware: ScaledHardware = ScaledHardware(),
+    common: Common = Common(),
+) -> None:
+    """Replay under several policies, and show what each gains and who loses.
+
+    Args:
+        policy: Give it once for each, the baseline first. By default, all but conservative.
+    """
+    with common.working() as stage:
+        from queuewright.analysis.comparison import DEFAULT_POLICIES, outcomes
+        from queuewright.cli import results
+
+        chosen = [policy_named(name) for name in policy or DEFAULT_POLICIES]
+        jobs = reading.history(history, stage)
+        found = outcomes(jobs, chosen, hardware.described(jobs), common.workers, stage("Replaying"))
+    common.show(results.of_comparison(found))
+
+
+@app.command(sort_key=5)
+def export(
+    history: HistoryFile,
+    /,
+    *,
+    output: Output,
+    select: str | None = None,
+    reading: Reading = Reading(),
+    common: Common = Common(),
+) -> None:
+    """Write the history as a clean table, with one row for each run of a job.
+
+    Args:
+        output: The file to write: .csv, .parquet or .swf.
+        select: Only these columns of the table, such as job_id,user,submit.
+    """
+    check_output(output, history)
+    with common.working() as stage:
+        from queuewright.cli import results
+
+        jobs = reading.history(history, stage)
+        stage(f"Writing {output.name}")
+        qw.write_jobs(jobs, output, select and select.replace(",", " ").lower().split())
+    common.show(results.of_export(jobs, output))

@@ -1,0 +1,92 @@
+"""`cluster.toml`: nodes and rules, for sites that want better than inferred capacity."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import polars as pl
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from queuewright.errors import InputError
+from queuewright.model.cluster import MAX_NODES, UNTYPED, Cluster, Node, Outage, UserLimit
+from queuewright.model.hostlist import expand
+
+_MAX_BYTES = 20_000_000
+_Count = Annotated[int, Field(ge=0, le=10**8)]
+_Amount = Annotated[float, Field(gt=0, le=10**7)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Nodes(_Table):
+    names: str
+    cpus: _Count
+    mem_gb: _Amount | None = None
+    gpus: dict[str, _Count] | _Count = 0
+    features: frozenset[str] = frozenset()
+    partitions: frozenset[str] = frozenset()
+    pooled: bool = False
+
+    def node(self, name: str) -> Node:
+        by_type = self.gpus if isinstance(self.gpus, dict) else {UNTYPED: self.gpus}
+        gpus = {gpu_type: count for gpu_type, count in by_type.items() if count}
+        mem_mb = None if self.mem_gb is None else round(self.mem_gb * 1024)
+        return Node(name, self.cpus, mem_mb, gpus, self.features, self.partitions, self.pooled)
+
+
+class _Outage(_Table):
+    start: AwareDatetime
+    end: AwareDatetime
+
+
+class _UserLimit(_Table):
+    jobs: _Count | None = None
+    cpus: _Count | None = None
+    gpus: _Count | None = None
+
+
+class _File(_Table):
+    nodes: list[_Nodes]
+    max_time_h: dict[str, _Amount] = {}
+    user_limit: _UserLimit = _UserLimit()
+    outages: list[_Outage] = []
+
+
+def read_cluster(path: str | os.PathLike[str], *, epoch_s: int = 0) -> Cluster:
+    """`epoch_s` is the history's, so that the dates of outages land on its clock."""
+    path = Path(path)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MAX_BYTES + 1)
+        if len(text) > _MAX_BYTES:
+            raise InputError(f"It is larger than {_MAX_BYTES // 10**6} MB.")
+        return _cluster(_File.model_validate(tomllib.loads(text)), path.name, epoch_s)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not TOML: {error}. A cluster is described in a cluster.toml that begins"
+            ' like this:\n  [[nodes]]\n  names = "gpu[01-16]"\n  cpus = 96\n  gpus = { h100 = 8 }'
+        ) from error
+    except ValidationError as error:
+        fault = error.errors()[-1]
+        where = " ".join(f"#{key + 1}" if isinstance(key, int) else key for key in fault["loc"][:3])
+        raise InputError(f"{path}: {where}: {fault['msg']}.") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _cluster(file: _File, name: str, epoch_s: int) -> Cluster:
+    host_lists = pl.Series([nodes.names for nodes in file.nodes], dtype=pl.String)
+    names = expand(host_lists, most=MAX_NODES).sort("index", "node")
+    outages = [Outage(*(int(t.timestamp()) - epoch_s for t in (o.start, o.end))) for o in file.outages]
+    return Cluster(
+        nodes=tuple(file.nodes[index].node(node) for index, node in names.iter_rows()),
+        max_time_s={partition: round(hours * 3600) for partition, hours in file.max_time_h.items()},
+        outages=tuple(outages),
+        user_limit=UserLimit(**file.user_limit.model_dump()),
+        origin=f"read from {name}",
+    )

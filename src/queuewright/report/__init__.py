@@ -1,0 +1,1 @@
+"""A study as sentences, charts and one offline page."""

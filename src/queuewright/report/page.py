@@ -1,0 +1,98 @@
+"""The report as one HTML file that needs no network."""
+
+import os
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import polars as pl
+from markupsafe import Markup
+
+from queuewright.analysis.groups import labels, waits_by
+from queuewright.analysis.study import Stages, Study, study
+from queuewright.analysis.what_if import MAX_WAIT_RATIO
+from queuewright.formats import atomic_output
+from queuewright.model.cluster import Cluster
+from queuewright.model.history import History
+from queuewright.report import accounting, answer, charts, words
+
+_GROUPS_SHOWN = 12
+_GROUPINGS = {
+    "size": "size",
+    "partition": "partition",
+    "gpu_type": "GPU type asked for",
+    "account": "account",
+}
+
+
+def write_report(
+    history: History,
+    path: str | os.PathLike[str] = "report.html",
+    *,
+    cluster: Cluster | None = None,
+    workers: int | None = None,
+    stage: Stages = lambda name: None,
+) -> Study:
+    """Study a history and write its report. Return the figures behind it."""
+    found = study(history, cluster, workers, stage)
+    stage("Drawing the report")
+    page = render(found)
+    with atomic_output(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+    return found
+
+
+def render(found: Study) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("queuewright.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for say in (
+        words.duration,
+        words.percent,
+        words.signed_percent,
+        words.interval,
+        words.who_loses,
+    ):
+        templates.filters[say.__name__] = say
+    templates.filters["thousands"] = "{:,}".format
+    plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
+    return templates.get_template("report.html").render(
+        **vars(found),
+        period=answer.period(found),
+        sentences=answer.sentences(found),
+        suggestions=answer.suggestions(found),
+        trust=found.record and answer.trust(found.record.fidelity),
+        cause_words=words.CAUSE_WORDS,
+        max_wait_ratio=MAX_WAIT_RATIO,
+        groups={title: (by, waits_by(found.jobs, by)) for by, title in _GROUPINGS.items()},
+        groups_shown=_GROUPS_SHOWN,
+        accounting=accounting.of_study(found),
+        version=version("queuewright"),
+        plotly=Markup(plotly),
+        **_figures(found),
+    )
+
+
+def _figures(found: Study) -> dict[str, Any]:
+    lane_kind = charts.lane_kind(found)
+    figures = {
+        "use": charts.use_and_queue(found),
+        "gantt": charts.gantt(found, labels(found.jobs, lane_kind)),
+    }
+    if found.record and len(found.record.fidelity.periods) > 1:
+        figures["fidelity"] = charts.record_and_replay(found.history, found.record.fidelity)
+    still_runs = pl.col("state").eq_missing("RUNNING")
+    with_limit = found.jobs.filter(pl.col("limit_s") > 0, pl.col("run_s") >= 0, ~still_runs)
+    limit_use = None
+    if len(with_limit):
+        figures["limits"] = charts.limits_against_use(with_limit)
+        used = pl.col("run_s") / pl.col("limit_s")
+        limit_use = with_limit.select(median=used.median(), to_the_end=(used >= 0.99).mean()).row(
+            0, named=True
+        )
+    return {"figures": figures, "lane_kind": lane_kind.removesuffix("_id"), "limit_use": limit_use}
