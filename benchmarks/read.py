@@ -1,8 +1,9 @@
 """Time `read_history` against a bare Polars read of the same file.
 
-    python benchmarks/read.py                  generated sacct files: plain, with steps, JSON
+    python benchmarks/read.py                  generated sacct files
     python benchmarks/read.py FILE...          your own sacct or SWF files
 
+The generated files are plain, with unescaped bars in constraints, with steps, and JSON.
 The peer is `polars.read_csv` for delimited sacct output. It cannot read JSON or SWF, so for those
 the peer is `polars.read_lines`. The two run in turn and the best time of each is reported.
 """
@@ -143,16 +144,16 @@ def seconds(call: Callable[[], object]) -> float:
 
 def measure(path: Path, repeats: int) -> dict[str, Any]:
     def read_csv() -> object:
-        # These options only keep it from failing on a `|` or a quote in the text.
-        return pl.read_csv(
-            path, separator="|", quote_char=None, truncate_ragged_lines=True, ignore_errors=True
-        )
+        # Without the option it fails on a `|` in a constraint or a name.
+        return pl.read_csv(path, separator="|", truncate_ragged_lines=True)
 
     def read_lines() -> object:
         return pl.read_lines(path)
 
     peer = read_lines if {".json", ".swf"} & set(path.suffixes) else read_csv
     history = read_history(path, timezone=ZONE)
+    rows, jobs = history.rows_read, len(history.jobs)
+    del history
     times = [
         (seconds(lambda: read_history(path, timezone=ZONE)), seconds(peer)) for _ in range(repeats)
     ]
@@ -160,8 +161,8 @@ def measure(path: Path, repeats: int) -> dict[str, Any]:
     return {
         "file": path.name,
         "mb": round(path.stat().st_size / 1e6, 1),
-        "rows": history.rows_read,
-        "jobs": len(history.jobs),
+        "rows": rows,
+        "jobs": jobs,
         "read_history_s": round(ours_s, 4),
         "peer": peer.__name__,
         "peer_s": round(peer_s, 4),
@@ -171,9 +172,11 @@ def measure(path: Path, repeats: int) -> dict[str, Any]:
 
 def generated_files(count: int, folder: Path) -> list[Path]:
     jobs = generate(count)
+    no_bars = pl.col("Constraints").str.replace("|", "&", literal=True)
     return [
-        write_parsable(jobs, folder / "jobs.psv"),
-        write_parsable(jobs, folder / "steps.psv", steps=("batch", "extern")),
+        write_parsable(jobs.with_columns(no_bars), folder / "jobs.psv"),
+        write_parsable(jobs, folder / "bars.psv"),
+        write_parsable(jobs.with_columns(no_bars), folder / "steps.psv", steps=("batch", "extern")),
         write_json(jobs.head(count // 20), folder / "jobs.json"),
     ]
 

@@ -13,6 +13,7 @@ TIMES = ("submit", "eligible", "start", "end")
 EARLIEST_UNIX_S = 300_000_000
 """1979. A smaller number is not a Unix time of any job, and no log's own clock starts so high."""
 
+_CENTURY_S = 100 * 365 * 86_400
 _DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y", "%d-%b-%Y", "%d %b %Y"),
     *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%b %d, %Y"),
@@ -101,8 +102,7 @@ def _from_local(dates: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
             " If the cluster is in another, give it with --timezone."
         )
 
-    seconds = dates.with_columns(_on_steady_clock(dates[name], zone) for name in TIMES)
-    seconds = seconds.with_row_index("row")
+    seconds = dates.with_columns(_on_steady_clock(dates.select(TIMES), zone)).with_row_index("row")
     doubtful = pl.any_horizontal(seconds[t].is_null() & dates[t].is_not_null() for t in TIMES)
     doubts = dates.with_row_index("row").filter(doubtful)
     for name in TIMES:
@@ -137,21 +137,25 @@ def _placed(local: pl.Expr, zone: str, which_pass: pl.Expr) -> pl.Expr:
     return zoned.dt.epoch("s")
 
 
-def _on_steady_clock(local: pl.Series, zone: str) -> pl.Series:
+def _on_steady_clock(local: pl.DataFrame, zone: str) -> pl.DataFrame:
     """Unix seconds, or null in an hour that a clock change touches.
 
     Looking up each hour's offset once is several times faster than converting each time.
     """
-    local_s = local.dt.epoch("s")
-    hours = local_s // 3600
-    known = hours.unique().drop_nulls()
+    local = local.select(pl.all().dt.epoch("s"))
+    first_s, last_s = local.select(
+        first=pl.min_horizontal(pl.all().min()), last=pl.max_horizontal(pl.all().max())
+    ).row(0)
+    # Times past the table's end, which no real job has, are left null for the slow way.
+    first_s = (first_s or 0) // 3600 * 3600
+    hours_s = pl.int_range(first_s, min(last_s or 0, first_s + _CENTURY_S) + 1, 3600)
 
-    def offset_s(second: int) -> pl.Expr:
-        moment_s = pl.lit(known) * 3600 + second
+    def offset_s(moment_s: pl.Expr) -> pl.Expr:
         return moment_s - _placed(pl.from_epoch(moment_s), zone, pl.lit("null"))
 
-    offsets_s = pl.select(pl.when(offset_s(0) == offset_s(3599)).then(offset_s(0))).to_series()
-    return local_s - hours.replace_strict(known, offsets_s, default=None, return_dtype=pl.Int64)
+    steady = offset_s(hours_s) == offset_s(hours_s + 3599)
+    offsets_s = pl.lit(pl.select(pl.when(steady).then(offset_s(hours_s))).to_series())
+    return local.select(pl.all() - offsets_s.gather((pl.all() - first_s) // 3600, null_on_oob=True))
 
 
 def _likeliest(readings: pl.DataFrame) -> pl.DataFrame:

@@ -50,7 +50,8 @@ class Layout:
     names: tuple[str, ...]
     delimiter: str = ""
     spans: tuple[tuple[int, int], ...] = ()
-    header: str = ""
+    header: tuple[str, ...] = ()
+    """The names as the file spells them, where it does."""
     example: str = ""
     """A line that shows whether cells are quoted or padded: the header, or else a row."""
     first_line: int = 1
@@ -82,7 +83,7 @@ def find_header(lines: Sequence[str], kinds: Sequence[TableKind]) -> Layout | No
         if re.fullmatch(r"-+( -+)+ *", below):
             layouts = [_fixed_width(kind, line, below, number) for kind in kinds]
         elif delimiter := delimiter_of(line):
-            cells = [cell.strip(' "') for cell in line.split(delimiter)]
+            cells = tuple(cell.strip(' "') for cell in line.split(delimiter))
             # A pasted `sacct -o JobID,User,...` lists the same names as the header below it.
             if re.search(r"\bsacct\b|(^|\s)--?\w|\w=\w", line):
                 continue
@@ -91,7 +92,7 @@ def find_header(lines: Sequence[str], kinds: Sequence[TableKind]) -> Layout | No
                     kind,
                     kind.names(cells),
                     delimiter,
-                    header=line,
+                    header=cells,
                     example=line,
                     first_line=number + 1,
                 )
@@ -120,5 +121,7 @@ def _fixed_width(kind: TableKind, header: str, rule: str, number: int) -> Layout
         fits = [name for name in kind.columns if name.lower().startswith(cell.lower())]
         return min(fits, key=len, default=cell).strip()
 
-    names = kind.names([whole(header[start:end]) for start, end in spans])
-    return Layout(kind, names, spans=spans, header=header, first_line=number + 2)
+    cells = tuple(header[start:end] for start, end in spans)
+    names = kind.names([whole(cell) for cell in cells])
+    cells = tuple(cell.strip() for cell in cells)
+    return Layout(kind, names, spans=spans, header=cells, first_line=number + 2)

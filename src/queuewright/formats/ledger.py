@@ -67,8 +67,8 @@ class Ledger:
         self, rows: pl.DataFrame, tests: Mapping[str, pl.Expr], damaged: bool
     ) -> pl.DataFrame:
         kept = pl.repeat(True, len(rows), eager=True)
-        verdicts = rows.with_columns(**tests).select(pl.col(list(tests)).fill_null(False))
-        for verdict in verdicts:
+        verdicts = rows.lazy().with_columns(**tests).select(pl.col(list(tests)).fill_null(False))
+        for verdict in verdicts.collect():
             hits = verdict & kept
             if count := int(hits.sum()):
                 self.skipped[verdict.name] += count

@@ -105,7 +105,9 @@ def _sizes(rows: pl.DataFrame) -> pl.DataFrame:
         exprs = (pl.lit(size) if isinstance(size, pl.Series) else size for size in sizes)
         return pl.coalesce(pl.when(size > 0).then(size) for size in exprs)
 
-    given, asked = (parsed(name, **values.tres(_TEXT)) for name in ("AllocTRES", "ReqTRES"))
+    # Most jobs get what they ask for, so the two columns share most of their values.
+    tres = per_distinct(pl.concat([rows["AllocTRES"], rows["ReqTRES"]]), **values.tres(_TEXT))
+    given, asked = tres.head(len(rows)), tres.tail(len(rows))
     given_gres, asked_gres = (parsed(n, **values.gres(_TEXT)) for n in ("AllocGRES", "ReqGRES"))
     memory = parsed(
         "ReqMem",

@@ -33,7 +33,7 @@ def read_live_history(
         raise InputError(f"The period must be 1 to {MAX_DAYS:,} days, not {days:,}.")
     ledger = Ledger("sacct")
     names = tuple(SACCT_FIELDS.split(","))
-    layout = Layout(SACCT, names, _DELIMITER, header=_DELIMITER.join(names))
+    layout = Layout(SACCT, names, _DELIMITER, header=names)
     rows = read_sacct_table(_slices(days, on_slice), layout, ledger)
     hidden = _hidden_jobs(set(rows["User"].drop_nulls().unique()))
     if rows.is_empty() and set(ledger.skipped) <= {REPEATED_HEADERS}:

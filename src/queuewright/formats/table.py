@@ -2,8 +2,9 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from itertools import chain, pairwise
 from statistics import median_low
 
 import numpy as np
@@ -37,8 +38,8 @@ def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.Data
         parts = _Delimited(layout, ledger).read(blocks)
 
     names = layout.schema.names()
-    header_cells = re.findall(r"[\w%]+", layout.header)
-    is_header = pl.all_horizontal(pl.col(names[:3]).is_in([*header_cells, *names]))
+    titles = dict(zip(layout.names, layout.header or layout.names, strict=True))
+    is_header = pl.all_horizontal(pl.col(name) == titles[name] for name in names[:3])
     other_rows = {REPEATED_HEADERS: is_header, **layout.kind.other_rows}
     table, count = [layout.schema.to_frame().with_columns(line=pl.lit(0, pl.UInt32))], 0
     filled = pl.any_horizontal(pl.col(names).is_not_null())
@@ -111,10 +112,15 @@ class _Delimited:
         self._plain_count = self._repaired_count = 0
 
     def read(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
-        for part in self._parts(blocks):
-            yield part.with_columns(_trimmed(pl.exclude("line"))) if self._padded else part
+        with ThreadPoolExecutor(1) as pool:
+            # Staying one part ahead lets Polars split a block while Python decodes the next.
+            for pending, _ in pairwise(chain(self._parts(blocks, pool), [pl.DataFrame()])):
+                part = pending.result() if isinstance(pending, Future) else pending
+                yield part.with_columns(_trimmed(pl.exclude("line"))) if self._padded else part
 
-    def _parts(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
+    def _parts(
+        self, blocks: Blocks, pool: Executor
+    ) -> Iterator[pl.DataFrame | Future[pl.DataFrame]]:
         open_line = None  # the number of a last line that has no line end
         for line, block in blocks:
             quoted = self._is_quoted(block)
@@ -131,9 +137,10 @@ class _Delimited:
             if quoted:
                 if open_line and block.count(self._separator) < len(self._layout.names) - 1:
                     raise self._ledger.error(CUT_OFF, line)
-                yield self._cells(data, line, quote='"')
+                yield pool.submit(self._cells, data, line, quote='"')
             else:
-                yield self._plain(data, line, is_open=open_line is not None)
+                plain = self._plain(data, line, is_open=open_line is not None)
+                yield pool.submit(self._cells, data, line, keep=plain)
             if sum(map(len, self._odd_lines)) > _REPAIR_BATCH:
                 yield self._repaired()
         if self._odd_lines:
@@ -150,7 +157,9 @@ class _Delimited:
         rows = csv.reader(sample, delimiter=self._separator)
         return median_low(map(len, rows)) <= len(self._layout.names)
 
-    def _cells(self, data: bytes, line: int, quote: str | None) -> pl.DataFrame:
+    def _cells(
+        self, data: bytes, line: int, quote: str | None = None, keep: pl.Series | bool = True
+    ) -> pl.DataFrame:
         try:
             cells = pl.read_csv(
                 data,
@@ -164,15 +173,16 @@ class _Delimited:
         except pl.exceptions.PolarsError as error:
             cause = "From here on, its quotes are not those of a CSV file."
             raise self._ledger.error(cause, line) from error
-        return cells.with_row_index("line", offset=line)
+        return cells.with_row_index("line", offset=line).filter(keep)
 
-    def _plain(self, data: bytes, line: int, is_open: bool) -> pl.DataFrame:
-        """The rows that need no repair. The other lines are put aside."""
+    def _plain(self, data: bytes, line: int, is_open: bool) -> pl.Series:
+        """Which lines need no repair. The others are put aside."""
         # Counting bytes is faster than making a string of each line.
         text = np.frombuffer(data + b"\n" if is_open else data, np.uint8)
         breaks = np.flatnonzero(text == ord("\n"))
         starts, ends = breaks[:-1] + 1, breaks[1:]
-        fields = np.add.reduceat(text == ord(self._separator), starts, dtype=np.int32) + 1
+        separators = (text == ord(self._separator)).view(np.uint8)
+        fields = np.add.reduceat(separators, starts, dtype=np.uint16) + 1
         width = len(self._layout.names)
         # A piece of a record can have the right count by chance, but then its neighbour is short.
         short = np.pad((fields < width) & (starts < ends), 1)
@@ -191,7 +201,7 @@ class _Delimited:
             filled = pl.col("text").str.strip_chars(f" \t{self._separator}") != ""
             self._odd_lines.append(lines.filter(filled))
         self._plain_count += int(plain.sum())
-        return self._cells(data, line, quote=None).filter(plain)
+        return plain
 
     def _repaired(self) -> pl.DataFrame:
         """The odd lines that are whole records. The others may be pieces of one."""
@@ -219,7 +229,7 @@ class _Delimited:
             last = strays.tail(1).filter(pl.col("text") == pieces["text"][-1])
             if len(last.filter(~(is_full & self._repairer.ends_whole()))):
                 raise self._ledger.error(CUT_OFF, open_line)
-        is_header = cells == self._layout.header.split(self._layout.delimiter)
+        is_header = cells == list(self._layout.header or self._layout.names)
         strays = strays.filter(is_header | ~self._repairer.continues())
         strays = self._ledger.reject(strays, {"rows that do not fit the columns": ~is_full})
         # These only look unusual. The reader of their values is the judge of them.
