@@ -1,9 +1,12 @@
 """A slow, obvious scheduler and audit. They share no code with the engine, and keep nothing
 from one pass to the next."""
 
+import copy
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+
+from queuewright import UserLimit
 
 SCORES = {
     "fcfs": lambda r, n, s, w: 0,
@@ -245,7 +248,7 @@ def replay(jobs, cluster, policy, max_reservations=500):
     edges = sorted(t for outage in cluster.outages for t in (outage.start, outage.end))
     gpu_nodes = [node for node in cluster.nodes if node.gpus]
     cpus_per_gpu = max(sum(n.cpus for n in gpu_nodes) / max(cluster.gpus, 1), 1)
-    limited = cluster.user_limit != type(cluster.user_limit)()
+    limited = cluster.user_limit != UserLimit()
 
     def rank(job):
         size = max(job.cpus, round(job.gpus * 1000) * cpus_per_gpu / 1000, 1)
@@ -277,11 +280,11 @@ def causes(jobs, cluster, recorded):
         waiting = [job for job in jobs if job.submit <= site.now < job.start]
         waiting.sort(key=lambda job: (job.eligible, job.row))
         for job in waiting:
-            seconds[job.row][_cause(site, job, waiting, recorded)] += 1
+            seconds[job.row][_cause(site, job, jobs, waiting, recorded)] += 1
     return seconds
 
 
-def _cause(site, job, waiting, recorded):
+def _cause(site, job, jobs, waiting, recorded):
     if site.now < job.eligible:
         return "not_eligible"
     if site.in_outage():
@@ -301,18 +304,40 @@ def _cause(site, job, waiting, recorded):
 
     pool = next(pool for pool in site.pools if site.in_pool(job, pool))
     rivals = [j for j in waiting if j.eligible <= site.now and site.in_pool(j, pool)]
+    job = next(j for j in rivals if _request(j, site) == _request(job, site))  # the oldest alike
+    then = copy.copy(site)
+    then.now = _last_event(site, jobs, pool)
+
     blocked = [
         j for j in rivals if site.possible(j) and not (site.at_limit(j) or site.first_fit(j))
     ]
-    oldest_alike = next(j for j in rivals if _request(j, site) == _request(job, site))
     for head in blocked[:1]:
-        ahead = rivals.index(head) < rivals.index(oldest_alike) or head.start < oldest_alike.start
-        if ahead and not site.easy_fit(job, head, *site.shadow(head)):
+        ahead = rivals.index(head) < rivals.index(job) or head.start < job.start
+        if ahead and not then.easy_fit(job, head, *then.shadow(head)):
             return "kept_back"
-    return "unexplained"
+
+    def harmless(node, chosen):
+        here = [j for j in site.running + rivals if node in j.placed and j.run_s]
+        for time in (j.start for j in here if then.now < j.start < job.start):
+            needs = [j.need for j in here if j.start <= time < j.start + j.run_s]
+            if time < then.now + job.limit_s and not covers(capacity(node), job.need, *needs):
+                return False
+        return True
+
+    return "unexplained" if site.first_fit(job, harmless) else "kept_back"
+
+
+def _last_event(site, jobs, pool):
+    """When a scheduler last had cause to look at the pool."""
+    limited = site.cluster.user_limit != UserLimit()
+    times = [time for outage in site.cluster.outages for time in (outage.start, outage.end)]
+    times += [job.eligible for job in jobs if site.in_pool(job, pool)]
+    for job in jobs:
+        times += [job.start, job.start + job.run_s] * (limited or site.in_pool(job, pool))
+    return max(time for time in times if time <= site.now)
 
 
 def _request(job, site):
-    limited = site.cluster.user_limit != type(site.cluster.user_limit)()
+    limited = site.cluster.user_limit != UserLimit()
     wish = job.partition, job.constraint, job.gpu_type
     return wish, job.nodes, job.cpus, job.mem_mb, job.gpus, job.limit_s, limited and job.user

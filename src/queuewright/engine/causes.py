@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from queuewright.engine.amounts import covers
 from queuewright.engine.easy import opened_room
 from queuewright.engine.loop import apply_events, in_outage, next_event
-from queuewright.engine.nodes import allows, close_nodes, find_nodes, hosts, in_set
+from queuewright.engine.nodes import AT_ONCE, allows, close_nodes, find_nodes, hosts, in_set
 from queuewright.engine.queue import at_limit, dequeue, wake_all
 from queuewright.engine.records import Indices, Ints
 from queuewright.engine.reservation import reserve
@@ -27,6 +27,7 @@ from queuewright.engine.state import (
     Request,
     Sim,
 )
+from queuewright.engine.timeline import add_change, gives_at, takes_at
 from queuewright.jit import ONE, inline, kernel, signed, unsigned
 
 
@@ -46,15 +47,15 @@ class Audit(NamedTuple):
     """The schedule to follow, and what is learned of it."""
 
     recorded: bool  # else it is a replay, in which a job that fits waits only for one ahead
+    hindsight: Sim  # the same nodes, with a timeline of the true future of jobs that have arrived
     start: Ints  # by job
     by_start: Indices  # the jobs in order of starting
-    placed: Indices  # by slot; NO_NODE where the record does not say
+    placed: Indices  # by slot; NO_NODE where the record does not say, until one is chosen
     possible: NDArray[np.bool_]  # by request: it would fit the empty cluster
     share: Ints  # [request, resource], unpacked, with GPUs in thousandths
     set_free: Ints  # [node set, resource]: summed over its nodes
     cause: Ints  # by request: at present
     since: Ints  # by request: when its clocks were last read
-    kept_back_from: Ints  # by request: until then, in a record, its fitting is unexplained
     clock: Ints  # [request, cause]
     waited_s: Ints  # [job, cause]
     overbooked: NDArray[np.bool_]  # by job: it started where there was no room for it
@@ -70,11 +71,14 @@ def follow(sim: Sim, audit: Audit, started: int, max_events: int) -> int:
         now = min(next_event(sim), audit.start[audit.by_start[started]])
         while next_end(sim) == now:
             _count_free(sim, audit, sim.endings[1].job, 1)
+            _foresee_end(audit, sim.endings[1].job, -1)
             end_next_job(sim)
         first_new = state.arrived
         apply_events(sim, now)
         for job in range(first_new, state.arrived):
             _read_clocks(sim, audit, job, -1)
+            _foresee_start(audit, job, 1)
+            _foresee_end(audit, job, 1)
         while started < n_jobs and audit.start[audit.by_start[started]] == now:
             _start(sim, audit, audit.by_start[started])
             started += 1
@@ -91,9 +95,12 @@ def _start(sim: Sim, audit: Audit, job: int) -> None:
     request = sim.work.requests[index]
     pool = sim.pools[request.pool]
     sim.start[job] = sim.state.now
+    _foresee_start(audit, job, -1)
     if sim.work.run_s[job] > 0 and _place(sim, audit, request, job):
         start_job(sim, request, job)
         _count_free(sim, audit, job, -1)
+    else:
+        _foresee_end(audit, job, -1)
     pool.due, pool.planned_for = True, NO_REQUEST
     if sim.state.limited:
         wake_all(sim)
@@ -116,7 +123,7 @@ def _place(sim: Sim, audit: Audit, request: Request, job: int) -> bool:
     if audit.placed[first] != NO_NODE:
         for slot in range(first, end):
             sim.placed[slot] = audit.placed[slot]
-    elif not (audit.possible[sim.work.request_of[job]] and find_nodes(sim, request, job, False)):
+    elif not (audit.possible[sim.work.request_of[job]] and find_nodes(sim, request, job, AT_ONCE)):
         audit.overbooked[job] = True
         slot = signed(first)
         for node in range(request.first_node, request.end_node):
@@ -128,7 +135,7 @@ def _place(sim: Sim, audit: Audit, request: Request, job: int) -> bool:
 
     guard, countable = sim.state.guard, True
     for slot in range(first, end):
-        node = sim.placed[slot]
+        node = audit.placed[slot] = sim.placed[slot]
         audit.overbooked[job] |= not hosts(sim, request, node)
         countable &= covers(sim.free[node] + (guard >> 1), request.need, guard)
         countable &= sim.nodes[node].end_change + 2 <= sim.nodes[node].max_change
@@ -148,7 +155,7 @@ def _judge(sim: Sim, audit: Audit, pool: Pool) -> None:
         hopeful = audit.possible[index] and covers(room, line.probe, sim.state.guard)
         if in_outage(sim) or at_limit(sim, request):
             cause, line.probe = Cause.OUTAGE if in_outage(sim) else Cause.LIMIT, 0
-        elif hopeful and find_nodes(sim, request, line.job, False):
+        elif hopeful and find_nodes(sim, request, line.job, AT_ONCE):
             cause, line.probe, any_fits = Cause.KEPT_BACK, 0, True
         else:
             enough = audit.possible[index] and _enough_in_all(audit, request, index)
@@ -165,23 +172,47 @@ def _judge(sim: Sim, audit: Audit, pool: Pool) -> None:
     close_nodes(sim, pool)
     for at in range(pool.first_line, pool.end_line if audit.recorded and any_fits else 0):
         line = sim.lines[at]
-        if audit.cause[line.request] == Cause.KEPT_BACK.value:
-            audit.kept_back_from[line.request] = _in_the_way_from(sim, audit, pool, line, head)
+        fits = audit.cause[line.request] == Cause.KEPT_BACK.value
+        if fits and not _would_delay_a_job_ahead(sim, audit, line, head):
+            audit.cause[line.request] = Cause.UNEXPLAINED.value
 
 
 @inline
-def _in_the_way_from(sim: Sim, audit: Audit, pool: Pool, line: Line, head: int) -> int:
-    """From when EASY would keep a job back for the oldest one that does not fit.
+def _would_delay_a_job_ahead(sim: Sim, audit: Audit, line: Line, head: int) -> bool:
+    """The real priorities are not known, so there are two kinds of evidence.
 
-    The real priorities are not known. That job counts as ahead if it came or started sooner.
+    Run to its limit, the job would have been in the way of one that was already waiting and
+    really started first. Or EASY would have kept it back for the oldest job that does not fit,
+    which came or started before it.
     """
-    if head < 0:
-        return NEVER
-    rival = sim.lines[head].job
-    if rival > line.job and audit.start[rival] >= audit.start[line.job]:
-        return NEVER
-    request = sim.work.requests[line.request]
-    return NEVER if find_nodes(sim, request, line.job, True) else pool.shadow - request.limit_s + 1
+    request, start = sim.work.requests[line.request], audit.start[line.job]
+    until = sim.state.now + request.limit_s
+    if head >= 0:
+        rival = sim.lines[head].job
+        is_ahead = rival < line.job or audit.start[rival] < start
+        if is_ahead and not find_nodes(sim, request, line.job, until):
+            return True
+    return not find_nodes(audit.hindsight, request, line.job, min(until, start))
+
+
+@inline
+def _foresee_start(audit: Audit, job: int, sign: int) -> None:
+    _foresee(audit, job, takes_at(audit.start[job]), -sign)
+
+
+@inline
+def _foresee_end(audit: Audit, job: int, sign: int) -> None:
+    _foresee(audit, job, gives_at(audit.start[job] + audit.hindsight.work.run_s[job]), sign)
+
+
+@inline
+def _foresee(audit: Audit, job: int, moment: int, sign: int) -> None:
+    sim = audit.hindsight
+    first, end = sim.work.first_slot[job], sim.work.first_slot[job + 1]
+    if audit.recorded and sim.work.run_s[job] > 0 and audit.placed[first] != NO_NODE:
+        need = sim.work.requests[sim.work.request_of[job]].need
+        for slot in range(first, end):
+            add_change(sim.timeline, sim.nodes[audit.placed[slot]], moment, sign * need)
 
 
 @inline
@@ -208,13 +239,8 @@ def _count_free(sim: Sim, audit: Audit, job: int, sign: int) -> None:
 
 @inline
 def _tick(sim: Sim, audit: Audit, index: int) -> None:
-    since, now = audit.since[index], sim.state.now
-    if audit.recorded and audit.cause[index] == Cause.KEPT_BACK.value:
-        turn = min(max(audit.kept_back_from[index], since), now)
-        audit.clock[index, Cause.UNEXPLAINED.value] += turn - since
-        since = turn
-    audit.clock[index, audit.cause[index]] += now - since
-    audit.since[index] = now
+    audit.clock[index, audit.cause[index]] += sim.state.now - audit.since[index]
+    audit.since[index] = sim.state.now
 
 
 @inline

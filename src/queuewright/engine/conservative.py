@@ -31,7 +31,8 @@ def backfill_conservative(sim: Sim, pool: Pool, head: int) -> None:
     reserved, at = 0, head + ONE
     while at < pool.end_line:
         request, job = sim.work.requests[sim.lines[at].request], sim.lines[at].job
-        if at_limit(sim, request) or not find_nodes(sim, request, job, True):
+        until = sim.state.now + request.limit_s
+        if at_limit(sim, request) or not find_nodes(sim, request, job, until):
             at += ONE
         elif reserved == MAX_RESERVATIONS or unplanned[0].job == job:
             if reserved < MAX_RESERVATIONS:
@@ -84,7 +85,7 @@ def _plan(sim: Sim, pool: Pool, nth: int) -> None:
 
 @inline
 def _first_gap(sim: Sim, node: int, request: Request, start: int, deadline: int) -> int:
-    """When, from `start` on, the node has room for a whole limit. Past the deadline, only a bound."""
+    """When, from `start` on, the node has room for a whole limit; past the deadline, a bound."""
     room = sim.free[node]
     for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
         time = time_of(sim.timeline[i].moment)

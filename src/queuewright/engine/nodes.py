@@ -5,6 +5,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from queuewright.engine.amounts import covers
 from queuewright.engine.records import Ints
 from queuewright.engine.state import (
+    NEVER,
     NO_DEVICE,
     NO_REQUEST,
     WHOLE_GPU,
@@ -18,17 +19,20 @@ from queuewright.engine.timeline import add_change, gives_at, takes_at, time_of
 from queuewright.jit import ONE, inline, kernel, signed, unsigned
 from queuewright.model.policy import Backfill
 
+AT_ONCE = -NEVER
+"""An `until` that minds no reservation."""
+
 
 @inline
-def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
+def find_nodes(sim: Sim, request: Request, job: int, until: int) -> bool:
     """Write the first nodes that can take the job now to its slots, if there are enough.
 
-    With `mind_plans` it must also keep out of the way of reservations.
+    It must also keep out of the way of reservations that begin before `until`.
     """
     pool, slot = sim.pools[request.pool], sim.work.first_slot[job]
     if pool.flat:
         node = sim.placed[slot] = pool.first_node
-        return hosts(sim, request, node) and not (mind_plans and _in_the_way(sim, request, node))
+        return hosts(sim, request, node) and not _in_the_way(sim, pool, request, node, until)
 
     end_slot, surplus = slot + request.nodes, signed(pool.surplus)
     for word in range(request.first_node // WORD, (request.end_node + WORD - 1) // WORD):
@@ -39,7 +43,7 @@ def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
             nodes &= nodes - ONE
             if not hosts(sim, request, node):
                 continue
-            if mind_plans and _in_the_way(sim, request, node):
+            if _in_the_way(sim, pool, request, node, until):
                 if surplus == 0:
                     continue
                 surplus -= 1
@@ -51,15 +55,17 @@ def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
 
 
 @inline
-def _in_the_way(sim: Sim, request: Request, node: int) -> bool:
+def _in_the_way(sim: Sim, pool: Pool, request: Request, node: int, until: int) -> bool:
     """Whether a reservation on this node would find too little room, were the job to start."""
     state = sim.state
+    if until == AT_ONCE:
+        return False
     if state.backfill != Backfill.CONSERVATIVE:
-        return not covers(sim.spare[node], request.need, state.guard)
+        return (until > pool.shadow) & (not covers(sim.spare[node], request.need, state.guard))
     room = sim.free[node]
     for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
         moment = sim.timeline[i].moment
-        if time_of(moment) >= state.now + request.limit_s:
+        if time_of(moment) >= until:
             break
         room += sim.timeline[i].amount
         if moment == takes_at(time_of(moment)) and not covers(room, request.need, state.guard):

@@ -82,7 +82,7 @@ def limits_against_use(jobs: pl.DataFrame) -> Figure:
         "type": "heatmap",
         "x": _rounded(edges),
         "y": _rounded(edges),
-        "z": np.where(counts > 0, np.sqrt(counts).round(1), None).tolist(),
+        "z": [[round(count**0.5, 1) or None for count in row] for row in counts.tolist()],
         "customdata": counts.astype(int).tolist(),
         "hovertemplate": "%{customdata:,} jobs<extra></extra>",
         "hoverongaps": False,
@@ -176,7 +176,8 @@ def _queued(study: Study) -> pl.DataFrame:
 
 
 def _bins(study: Study) -> Bins:
-    return Bins.covering(*study.jobs.select(pl.min("submit"), pl.max("end")).row(0), _TIME_BINS)
+    first, last = study.jobs.select(pl.min("submit"), pl.max("end")).row(0)
+    return Bins.covering(first, last, _TIME_BINS)
 
 
 def _clock(history: History, times: NDArray[np.int64]) -> list[Any]:
