@@ -1,7 +1,6 @@
 """A slow, obvious scheduler and audit. They share no code with the engine, and keep nothing
 from one pass to the next."""
 
-import copy
 import math
 from collections import Counter
 from dataclasses import dataclass, field
@@ -305,26 +304,14 @@ def _cause(site, job, jobs, waiting, recorded):
     pool = next(pool for pool in site.pools if site.in_pool(job, pool))
     rivals = [j for j in waiting if j.eligible <= site.now and site.in_pool(j, pool)]
     job = next(j for j in rivals if _request(j, site) == _request(job, site))  # the oldest alike
-    then = copy.copy(site)
-    then.now = _last_event(site, jobs, pool)
-
-    blocked = [
-        j for j in rivals if site.possible(j) and not (site.at_limit(j) or site.first_fit(j))
-    ]
-    for head in blocked[:1]:
-        ahead = rivals.index(head) < rivals.index(job) or head.start < job.start
-        if ahead and not then.easy_fit(job, head, *then.shadow(head)):
+    until, nodes = _last_event(site, jobs, pool) + job.limit_s, site.first_fit(job)
+    for rival in rivals:
+        first_of_its_kind = next(j for j in rivals if _request(j, site) == _request(rival, site))
+        blocked = rival is first_of_its_kind and not (site.at_limit(rival) or site.first_fit(rival))
+        ahead = rivals.index(rival) < rivals.index(job) or rival.start < job.start
+        if blocked and ahead and rival.start < until and any(map(rival.may_use, nodes)):
             return "kept_back"
-
-    def harmless(node, chosen):
-        here = [j for j in site.running + rivals if node in j.placed and j.run_s]
-        for time in (j.start for j in here if then.now < j.start < job.start):
-            needs = [j.need for j in here if j.start <= time < j.start + j.run_s]
-            if time < then.now + job.limit_s and not covers(capacity(node), job.need, *needs):
-                return False
-        return True
-
-    return "unexplained" if site.first_fit(job, harmless) else "kept_back"
+    return "unexplained"
 
 
 def _last_event(site, jobs, pool):

@@ -8,7 +8,7 @@ from queuewright.analysis.periods import Period, period_for, period_start
 from queuewright.simulation.schedule import Schedule
 
 _FEWEST_JOBS = 20  # a period with no more than this is noise
-_GRADES = {0.35: "close", 0.7: "rough"}
+_GRADES = {0.25: "close", 0.6: "rough"}
 
 
 @dataclass(frozen=True)

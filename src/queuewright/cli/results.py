@@ -25,8 +25,9 @@ def of_replay(schedule: Schedule, output: Path | None) -> Result:
         f"{percent(share)} of {name}" for name, share in use.items() if share is not None
     )
     said = (
-        f"Under {schedule.name}, {counted(summary.jobs, 'job')} wait {duration(summary.mean_wait_s)}"
-        f" on average and {duration(summary.max_wait_s)} at worst. Mean bounded slowdown is"
+        f"Under {schedule.name}, {counted(summary.jobs, 'job')} wait"
+        f" {duration(summary.mean_wait_s)} on average and {duration(summary.max_wait_s)} at worst."
+        " Mean bounded slowdown is"
         f" {summary.mean_bounded_slowdown:,.1f}, with {in_use} in use."
     )
     figures = _setting(schedule) | {"policy": schedule.name, **vars(summary)}
@@ -82,7 +83,7 @@ def of_report(study: Study, output: Path) -> Result:
     lines = [
         *["This site and its jobs are generated."] * study.history.generated,
         " ".join(answer.sentences(study)),
-        *(f"  {suggestion.gain} mean wait: {suggestion.title}" for suggestion in suggestions),
+        *(f"  {signed_percent(s.mean_wait_change)} mean wait: {s.title}" for s in suggestions),
         *([answer.trust(record.fidelity)] if record else []),
         f"Wrote {output}",
     ]

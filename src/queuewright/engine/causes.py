@@ -13,21 +13,18 @@ from numpy.typing import NDArray
 from queuewright.engine.amounts import covers
 from queuewright.engine.easy import opened_room
 from queuewright.engine.loop import apply_events, in_outage, next_event
-from queuewright.engine.nodes import AT_ONCE, allows, close_nodes, find_nodes, hosts, in_set
+from queuewright.engine.nodes import allows, close_nodes, find_nodes, hosts, in_set
 from queuewright.engine.queue import at_limit, dequeue, wake_all
 from queuewright.engine.records import Indices, Ints
-from queuewright.engine.reservation import reserve
 from queuewright.engine.running import end_next_job, next_end, start_job
 from queuewright.engine.state import (
     NEVER,
     NO_NODE,
-    NO_REQUEST,
     Line,
     Pool,
     Request,
     Sim,
 )
-from queuewright.engine.timeline import add_change, gives_at, takes_at
 from queuewright.jit import ONE, inline, kernel, signed, unsigned
 
 
@@ -47,13 +44,13 @@ class Audit(NamedTuple):
     """The schedule to follow, and what is learned of it."""
 
     recorded: bool  # else it is a replay, in which a job that fits waits only for one ahead
-    hindsight: Sim  # the same nodes, with a timeline of the true future of jobs that have arrived
     start: Ints  # by job
     by_start: Indices  # the jobs in order of starting
-    placed: Indices  # by slot; NO_NODE where the record does not say, until one is chosen
+    placed: Indices  # by slot; NO_NODE where the record does not say
     possible: NDArray[np.bool_]  # by request: it would fit the empty cluster
     share: Ints  # [request, resource], unpacked, with GPUs in thousandths
     set_free: Ints  # [node set, resource]: summed over its nodes
+    blocked: Indices  # scratch: the first jobs of the lines that do not fit
     cause: Ints  # by request: at present
     since: Ints  # by request: when its clocks were last read
     clock: Ints  # [request, cause]
@@ -71,14 +68,11 @@ def follow(sim: Sim, audit: Audit, started: int, max_events: int) -> int:
         now = min(next_event(sim), audit.start[audit.by_start[started]])
         while next_end(sim) == now:
             _count_free(sim, audit, sim.endings[1].job, 1)
-            _foresee_end(audit, sim.endings[1].job, -1)
             end_next_job(sim)
         first_new = state.arrived
         apply_events(sim, now)
         for job in range(first_new, state.arrived):
             _read_clocks(sim, audit, job, -1)
-            _foresee_start(audit, job, 1)
-            _foresee_end(audit, job, 1)
         while started < n_jobs and audit.start[audit.by_start[started]] == now:
             _start(sim, audit, audit.by_start[started])
             started += 1
@@ -95,13 +89,10 @@ def _start(sim: Sim, audit: Audit, job: int) -> None:
     request = sim.work.requests[index]
     pool = sim.pools[request.pool]
     sim.start[job] = sim.state.now
-    _foresee_start(audit, job, -1)
     if sim.work.run_s[job] > 0 and _place(sim, audit, request, job):
         start_job(sim, request, job)
         _count_free(sim, audit, job, -1)
-    else:
-        _foresee_end(audit, job, -1)
-    pool.due, pool.planned_for = True, NO_REQUEST
+    pool.due = True
     if sim.state.limited:
         wake_all(sim)
 
@@ -123,7 +114,7 @@ def _place(sim: Sim, audit: Audit, request: Request, job: int) -> bool:
     if audit.placed[first] != NO_NODE:
         for slot in range(first, end):
             sim.placed[slot] = audit.placed[slot]
-    elif not (audit.possible[sim.work.request_of[job]] and find_nodes(sim, request, job, AT_ONCE)):
+    elif not (audit.possible[sim.work.request_of[job]] and find_nodes(sim, request, job, False)):
         audit.overbooked[job] = True
         slot = signed(first)
         for node in range(request.first_node, request.end_node):
@@ -135,7 +126,7 @@ def _place(sim: Sim, audit: Audit, request: Request, job: int) -> bool:
 
     guard, countable = sim.state.guard, True
     for slot in range(first, end):
-        node = audit.placed[slot] = sim.placed[slot]
+        node = sim.placed[slot]
         audit.overbooked[job] |= not hosts(sim, request, node)
         countable &= covers(sim.free[node] + (guard >> 1), request.need, guard)
         countable &= sim.nodes[node].end_change + 2 <= sim.nodes[node].max_change
@@ -147,72 +138,50 @@ def _judge(sim: Sim, audit: Audit, pool: Pool) -> None:
     """Set the present cause of each line."""
     pool.due = False
     room = opened_room(sim, pool)[0]
-    head, any_fits = -1, False
+    close_nodes(sim, pool)
+    blocked = 0
     for at in range(pool.first_line, pool.end_line):
         line = sim.lines[at]
         index = line.request
-        request = sim.work.requests[index]
-        hopeful = audit.possible[index] and covers(room, line.probe, sim.state.guard)
+        request, possible = sim.work.requests[index], audit.possible[index]
+        hopeful = possible and covers(room, line.probe, sim.state.guard)
         if in_outage(sim) or at_limit(sim, request):
             cause, line.probe = Cause.OUTAGE if in_outage(sim) else Cause.LIMIT, 0
-        elif hopeful and find_nodes(sim, request, line.job, AT_ONCE):
-            cause, line.probe, any_fits = Cause.KEPT_BACK, 0, True
+        elif hopeful and find_nodes(sim, request, line.job, False):
+            cause, line.probe = Cause.KEPT_BACK, 0
         else:
-            enough = audit.possible[index] and _enough_in_all(audit, request, index)
+            enough = possible and _enough_in_all(audit, request, index)
             cause, line.probe = Cause.FRAGMENTED if enough else Cause.NOT_ENOUGH_FREE, request.share
-            if head < 0 and audit.possible[index]:
-                head = signed(at)
+            audit.blocked[blocked] = line.job
+            blocked += 1
         _tick(sim, audit, index)
         audit.cause[index] = cause.value
 
-    if audit.recorded and head >= 0 and any_fits:
-        reserve(sim, pool, sim.lines[head].request)
-    else:
-        pool.planned_for = NO_REQUEST  # it would miss the nodes about to be closed
-    close_nodes(sim, pool)
-    for at in range(pool.first_line, pool.end_line if audit.recorded and any_fits else 0):
-        line = sim.lines[at]
-        fits = audit.cause[line.request] == Cause.KEPT_BACK.value
-        if fits and not _would_delay_a_job_ahead(sim, audit, line, head):
-            audit.cause[line.request] = Cause.UNEXPLAINED.value
+    if audit.recorded:
+        for at in range(pool.first_line, pool.end_line):
+            line = sim.lines[at]
+            fits = audit.cause[line.request] == Cause.KEPT_BACK.value
+            if fits and not _in_the_way(sim, audit, line, blocked):
+                audit.cause[line.request] = Cause.UNEXPLAINED.value
 
 
 @inline
-def _would_delay_a_job_ahead(sim: Sim, audit: Audit, line: Line, head: int) -> bool:
-    """The real priorities are not known, so there are two kinds of evidence.
+def _in_the_way(sim: Sim, audit: Audit, line: Line, blocked: int) -> bool:
+    """Whether a job that fits would, by its limit, have held a node that a job ahead could use
+    when that one really started.
 
-    Run to its limit, the job would have been in the way of one that was already waiting and
-    really started first. Or EASY would have kept it back for the oldest job that does not fit,
-    which came or started before it.
+    A record shows neither priorities nor reservations, so a job that does not fit counts as
+    ahead if it came or started sooner. `find_nodes` has left the nodes in the job's slots.
     """
-    request, start = sim.work.requests[line.request], audit.start[line.job]
-    until = sim.state.now + request.limit_s
-    if head >= 0:
-        rival = sim.lines[head].job
-        is_ahead = rival < line.job or audit.start[rival] < start
-        if is_ahead and not find_nodes(sim, request, line.job, until):
-            return True
-    return not find_nodes(audit.hindsight, request, line.job, min(until, start))
-
-
-@inline
-def _foresee_start(audit: Audit, job: int, sign: int) -> None:
-    _foresee(audit, job, takes_at(audit.start[job]), -sign)
-
-
-@inline
-def _foresee_end(audit: Audit, job: int, sign: int) -> None:
-    _foresee(audit, job, gives_at(audit.start[job] + audit.hindsight.work.run_s[job]), sign)
-
-
-@inline
-def _foresee(audit: Audit, job: int, moment: int, sign: int) -> None:
-    sim = audit.hindsight
-    first, end = sim.work.first_slot[job], sim.work.first_slot[job + 1]
-    if audit.recorded and sim.work.run_s[job] > 0 and audit.placed[first] != NO_NODE:
-        need = sim.work.requests[sim.work.request_of[job]].need
-        for slot in range(first, end):
-            add_change(sim.timeline, sim.nodes[audit.placed[slot]], moment, sign * need)
+    job, until = line.job, sim.state.now + line.limit_s
+    for i in range(blocked):
+        rival = audit.blocked[i]
+        if audit.start[rival] < until and (rival < job or audit.start[rival] < audit.start[job]):
+            wanted = sim.work.requests[sim.work.request_of[rival]]
+            for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
+                if allows(sim.work, wanted, sim.placed[slot]):
+                    return True
+    return False
 
 
 @inline

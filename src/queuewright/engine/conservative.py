@@ -31,8 +31,7 @@ def backfill_conservative(sim: Sim, pool: Pool, head: int) -> None:
     reserved, at = 0, head + ONE
     while at < pool.end_line:
         request, job = sim.work.requests[sim.lines[at].request], sim.lines[at].job
-        until = sim.state.now + request.limit_s
-        if at_limit(sim, request) or not find_nodes(sim, request, job, until):
+        if at_limit(sim, request) or not find_nodes(sim, request, job, True):
             at += ONE
         elif reserved == MAX_RESERVATIONS or unplanned[0].job == job:
             if reserved < MAX_RESERVATIONS:

@@ -34,7 +34,7 @@ def backfill_easy(sim: Sim, pool: Pool, head: int) -> None:
         if at_limit(sim, request):
             line.probe = 0  # a limit lifts without any node opening
             at += ONE
-        elif find_nodes(sim, request, job, sim.state.now + line.limit_s):
+        elif find_nodes(sim, request, job, outlasts_shadow):
             dequeue(sim, pool, at)
             start_job(sim, request, job)
             if outlasts_shadow:

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from queuewright.engine.conservative import backfill_conservative
 from queuewright.engine.easy import backfill_easy
-from queuewright.engine.nodes import AT_ONCE, find_nodes
+from queuewright.engine.nodes import find_nodes
 from queuewright.engine.queue import at_limit, dequeue, enqueue, reorder, wake_all
 from queuewright.engine.running import end_next_job, next_end, start_job
 from queuewright.engine.state import (
@@ -89,7 +89,7 @@ def _schedule(sim: Sim, pool: Pool) -> None:
         if at_limit(sim, request):
             line.probe = 0
             at += ONE
-        elif find_nodes(sim, request, job, AT_ONCE):
+        elif find_nodes(sim, request, job, False):
             dequeue(sim, pool, at)
             start_job(sim, request, job)
             pool.planned_for = NO_REQUEST

@@ -5,7 +5,6 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from queuewright.engine.amounts import covers
 from queuewright.engine.records import Ints
 from queuewright.engine.state import (
-    NEVER,
     NO_DEVICE,
     NO_REQUEST,
     WHOLE_GPU,
@@ -19,20 +18,17 @@ from queuewright.engine.timeline import add_change, gives_at, takes_at, time_of
 from queuewright.jit import ONE, inline, kernel, signed, unsigned
 from queuewright.model.policy import Backfill
 
-AT_ONCE = -NEVER
-"""An `until` that minds no reservation."""
-
 
 @inline
-def find_nodes(sim: Sim, request: Request, job: int, until: int) -> bool:
+def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
     """Write the first nodes that can take the job now to its slots, if there are enough.
 
-    It must also keep out of the way of reservations that begin before `until`.
+    With `mind_plans` it must also keep out of the way of reservations.
     """
     pool, slot = sim.pools[request.pool], sim.work.first_slot[job]
     if pool.flat:
         node = sim.placed[slot] = pool.first_node
-        return hosts(sim, request, node) and not _in_the_way(sim, pool, request, node, until)
+        return hosts(sim, request, node) and not (mind_plans and _in_the_way(sim, request, node))
 
     end_slot, surplus = slot + request.nodes, signed(pool.surplus)
     for word in range(request.first_node // WORD, (request.end_node + WORD - 1) // WORD):
@@ -43,7 +39,7 @@ def find_nodes(sim: Sim, request: Request, job: int, until: int) -> bool:
             nodes &= nodes - ONE
             if not hosts(sim, request, node):
                 continue
-            if _in_the_way(sim, pool, request, node, until):
+            if mind_plans and _in_the_way(sim, request, node):
                 if surplus == 0:
                     continue
                 surplus -= 1
@@ -55,17 +51,15 @@ def find_nodes(sim: Sim, request: Request, job: int, until: int) -> bool:
 
 
 @inline
-def _in_the_way(sim: Sim, pool: Pool, request: Request, node: int, until: int) -> bool:
+def _in_the_way(sim: Sim, request: Request, node: int) -> bool:
     """Whether a reservation on this node would find too little room, were the job to start."""
     state = sim.state
-    if until == AT_ONCE:
-        return False
     if state.backfill != Backfill.CONSERVATIVE:
-        return (until > pool.shadow) & (not covers(sim.spare[node], request.need, state.guard))
+        return not covers(sim.spare[node], request.need, state.guard)
     room = sim.free[node]
     for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
         moment = sim.timeline[i].moment
-        if time_of(moment) >= until:
+        if time_of(moment) >= state.now + request.limit_s:
             break
         room += sim.timeline[i].amount
         if moment == takes_at(time_of(moment)) and not covers(room, request.need, state.guard):

@@ -103,9 +103,9 @@ POLICIES = {
         Policy("wfp3", "longest wait for its limit, wide jobs first", Order.WFP3),
         Policy("unicep", "longest wait for its limit, narrow jobs first", Order.UNICEP),
         # The four formulas learned by Carastan-Santos and de Camargo, SC 2017.
-        _product("f1", "learned: narrow and old first", Form.LOG10, Form.LINEAR, 870),
-        _product("f2", "learned: narrow, short and old first", Form.SQRT, Form.LINEAR, 25_600),
-        _product("f3", "learned: small and old first", Form.LINEAR, Form.LINEAR, 6.86e6),
-        _product("f4", "learned: short and old first", Form.LINEAR, Form.SQRT, 5.3e5),
+        _product("f1", "narrow and old first", Form.LOG10, Form.LINEAR, 870),
+        _product("f2", "narrow, short and old first", Form.SQRT, Form.LINEAR, 25_600),
+        _product("f3", "small and old first", Form.LINEAR, Form.LINEAR, 6.86e6),
+        _product("f4", "short and old first", Form.LINEAR, Form.SQRT, 5.3e5),
     )
 }

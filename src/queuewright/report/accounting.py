@@ -52,8 +52,9 @@ def of_study(study: Study) -> list[str]:
         )
     if study.record and (outages := study.record.causes.inferred_outages):
         said.append(
-            f"Taken as outages in the record, but not in the replay: {counted(len(outages), 'spell')}"
-            f" of {duration(LEAST_OUTAGE_S)} or more in which nothing ran while several users waited."
+            f"{counted(len(outages), 'spell')} of {duration(LEAST_OUTAGE_S)} or more in which"
+            " nothing ran while several users waited count as outages in the record, but not in"
+            " the replay."
         )
     return said
 
@@ -71,6 +72,5 @@ def _never_fit(jobs: pl.DataFrame) -> list[str]:
     reasons = jobs.group_by("why", maintain_order=True).agg(pl.first("job_id"), pl.len())
     commonest = reasons.sort("len", descending=True, maintain_order=True).head(_REASONS_SHOWN)
     examples = "; ".join(f"job {job_id} {why}" for why, job_id, _ in commonest.iter_rows())
-    return [
-        f"Can never fit, and left out of the replay: {counted(len(jobs), 'job')}. For example, {examples}."
-    ]
+    left_out = f"Can never fit, and left out of the replay: {counted(len(jobs), 'job')}."
+    return [f"{left_out} For example, {examples}."]

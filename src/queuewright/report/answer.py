@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from queuewright.analysis.fidelity import Fidelity
-from queuewright.analysis.study import Replays, Study
+from queuewright.analysis.study import Study
 from queuewright.analysis.what_if import MAX_WAIT_RATIO, WhatIf
 from queuewright.model.cluster import Cluster
 from queuewright.report import words
@@ -15,7 +15,7 @@ from queuewright.report.words import CAUSE_WORDS, counted, duration, percent
 @dataclass(frozen=True)
 class Suggestion:
     title: str
-    gain: str
+    mean_wait_change: float
     evidence: str
     worth: str
     loses: str
@@ -57,33 +57,44 @@ def suggestions(study: Study) -> list[Suggestion]:
     """The changes whose gain is beyond doubt, largest first."""
     if (replays := study.replays) is None:
         return []
-    found: list[tuple[WhatIf, Suggestion]] = []
-    if (
-        (order := replays.best_order)
-        and order.helps
-        and order.change.max_wait_ratio <= MAX_WAIT_RATIO
-    ):
-        assert order.schedule.policy is not None
-        title = f"Order the queue by {order.schedule.name}: {order.schedule.policy.summary}"
-        tested = f"Chosen on the jobs before {words.day(study.history, order.since)}, measured on the later ones."
-        how = "Stock Slurm has no setting for exactly this order. The figure shows what order alone is worth."
-        found.append((order, _suggestion(replays, order, title, tested, how)))
-    if (limits := replays.accurate_limits).helps:
-        title = "Get users to give accurate time limits"
-        tested = "A bound, not a forecast: every limit was set to the job's true run time."
-        how = "Show users how much of their limits they use, and set a short DefaultTime."
-        found.append((limits, _suggestion(replays, limits, title, tested, how)))
-    return [suggestion for _, suggestion in sorted(found, key=lambda f: f[0].change.mean_wait or 0)]
+    found = []
+    order, limits = replays.best_order, replays.accurate_limits
+    if order and order.helps and order.change.max_wait_ratio <= MAX_WAIT_RATIO:
+        found.append(_new_order(order, words.day(study.history, order.since)))
+    if limits.helps:
+        found.append(_accurate_limits(limits))
+    return sorted(found, key=lambda suggestion: suggestion.mean_wait_change)
 
 
-def _suggestion(replays: Replays, what_if: WhatIf, title: str, tested: str, how: str) -> Suggestion:
+def _new_order(order: WhatIf, since: str) -> Suggestion:
+    assert order.schedule.policy is not None
+    return _suggestion(
+        order,
+        title=f"Order the queue by {order.schedule.name} ({order.schedule.policy.summary})",
+        tested=f"Chosen on the jobs before {since}, and measured on the later ones.",
+        how="Stock Slurm has no setting for this order. The gain shows what order alone is worth.",
+    )
+
+
+def _accurate_limits(limits: WhatIf) -> Suggestion:
+    return _suggestion(
+        limits,
+        title="Get users to give accurate time limits",
+        tested="This is an oracle: every limit was set to the job's true run time.",
+        how="Show users how much of their limits they use, and set a short DefaultTime.",
+    )
+
+
+def _suggestion(what_if: WhatIf, *, title: str, tested: str, how: str) -> Suggestion:
     change = what_if.change
+    loses = words.who_loses(change.loser)
+    worst = f"The worst wait becomes {change.max_wait_ratio:.1f}× as long."
     return Suggestion(
         title=title,
-        gain=words.signed_percent(change.mean_wait),
+        mean_wait_change=change.mean_wait or 0,
         evidence=f"90% interval {words.interval(change)}. {tested}",
-        worth=_as_hardware(what_if.hardware_worth, replays.baseline.cluster),
-        loses=f"{words.who_loses(change.loser).capitalize()}. The worst wait becomes {change.max_wait_ratio:.1f}× as long.",
+        worth=_as_hardware(what_if.hardware_worth, what_if.schedule.cluster),
+        loses=f"{loses[0].upper()}{loses[1:]}. {worst}",
         how=how,
     )
 

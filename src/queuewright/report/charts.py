@@ -48,14 +48,14 @@ def use_and_queue(study: Study) -> Figure:
     jobs, bins = study.jobs, _bins(study)
     x = _clock(study.history, bins.middles)
     queued = _queued(study)
-    waiting = mean_level(bins, queued["submit"], queued["start"])
+    waiting = mean_level(bins, queued["submit"], queued["start"])[0]
     lines = [_line("Jobs waiting", x, waiting, {"color": ORANGE}) | {"fill": "tozeroy"}]
     layout = {"xaxis": _time_axis(study.history), "yaxis": _axis("Jobs waiting"), "height": 260}
     if study.replays:
         cluster = study.replays.baseline.cluster
         for name, total, color in (("CPUs", cluster.cpus, BLUE), ("GPUs", cluster.gpus, GREEN)):
             if total:
-                used = mean_level(bins, jobs["start"], jobs["end"], jobs[name.lower()])
+                used = mean_level(bins, jobs["start"], jobs["end"], jobs[name.lower()])[0]
                 lines.append(
                     _line(f"{name} in use", x, 100 * used / total, {"color": color})
                     | {"yaxis": "y2"}

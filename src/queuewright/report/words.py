@@ -27,7 +27,7 @@ CAUSE_WORDS = {
     "not_enough_free": CauseWords(
         "Not enough free",
         "too little was free",
-        "All the nodes it may use had too few CPUs, GPUs or too little memory free.",
+        "The nodes it may use had too few CPUs or GPUs, or too little memory, free in all.",
     ),
     "fragmented": CauseWords(
         "Fragmented",
@@ -37,7 +37,7 @@ CAUSE_WORDS = {
     "kept_back": CauseWords(
         "Kept back",
         "room was being kept for a job ahead",
-        "It fitted, but would have delayed a job ahead of it.",
+        "It fitted, but on nodes that a job ahead of it was waiting for.",
     ),
     "unexplained": CauseWords(
         "Unexplained",
@@ -64,6 +64,8 @@ def percent(share: float | None) -> str:
 def signed_percent(change: float | None) -> str:
     if change is None:
         return "–"
+    if change >= 9:
+        return f"{change + 1:,.0f}×"
     return f"{change:+,.0%}".replace("-", "−") if abs(change) >= 0.005 else "0%"
 
 

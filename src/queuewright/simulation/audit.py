@@ -5,8 +5,7 @@ import polars as pl
 
 from queuewright.engine.amounts import GPUS
 from queuewright.engine.causes import Audit, Cause, follow
-from queuewright.engine.records import Indices
-from queuewright.engine.state import NO_NODE, WHOLE_GPU, new_sim
+from queuewright.engine.state import WHOLE_GPU, new_sim
 from queuewright.model.cluster import Outage
 from queuewright.model.policy import POLICIES
 from queuewright.simulation.replay import EVENTS_BETWEEN_REPORTS, Progress
@@ -18,35 +17,11 @@ def audit(
     schedule: Schedule, outages: tuple[Outage, ...], progress: Progress | None = None
 ) -> pl.DataFrame:
     """For each job of the schedule, its seconds of waiting by cause, and `overbooked`."""
-    scenario, placed = schedule.scenario, schedule.placed.copy()
-    is_record = schedule.policy is None
-    if is_record and (placed == NO_NODE).any():
-        _follow(schedule, placed, outages, False, progress)  # hindsight needs every job's nodes
-    books = _follow(schedule, placed, outages, is_record, progress)
-    seconds = {c.name.lower(): scenario.in_history_order(books.waited_s[:, c]) for c in Cause}
-    return pl.DataFrame(seconds).with_columns(
-        not_eligible=schedule.jobs["eligible"] - schedule.jobs["submit"],
-        overbooked=scenario.in_history_order(books.overbooked),
-    )
-
-
-def _follow(
-    schedule: Schedule,
-    placed: Indices,
-    outages: tuple[Outage, ...],
-    is_record: bool,
-    progress: Progress | None,
-) -> Audit:
     scenario, encoded = schedule.scenario, schedule.scenario.encoded
-    work, hardware = scenario.work._replace(outage_edges=outage_edges(outages)), encoded.hardware
-    overbooked = hardware._replace(max_jobs=2 * hardware.max_jobs + 2)
-    sim = new_sim(work, overbooked, POLICIES["easy"])
+    work = scenario.work._replace(outage_edges=outage_edges(outages))
+    hardware = encoded.hardware._replace(max_jobs=2 * encoded.hardware.max_jobs + 2)  # overbooked
+    sim = new_sim(work, hardware, POLICIES["easy"])
     sim.device_of[:] = schedule.device_of[: len(sim.device_of)]
-    # Its timeline holds waiting jobs' starts, which conservative backfill knows how to respect.
-    jobs_by_node = np.bincount(placed[placed != NO_NODE], minlength=len(hardware.capacity))
-    hindsight = new_sim(
-        work, hardware._replace(max_jobs=2 * jobs_by_node), POLICIES["conservative"]
-    )
 
     n_jobs, n_requests = len(sim.start), len(work.requests)
     share, capacity = encoded.shares.copy(), encoded.capacity.copy()
@@ -58,14 +33,14 @@ def _follow(
     possible[list(scenario.shortfalls)] = False
     start = scenario.in_engine_order(schedule.jobs["start"].to_numpy(writable=True))
     books = Audit(
-        recorded=is_record,
-        hindsight=hindsight._replace(free=sim.free, devices=sim.devices),
+        recorded=schedule.policy is None,
         start=start,
         by_start=np.argsort(start, kind="stable").astype(np.uint32),
-        placed=placed,
+        placed=schedule.placed,
         possible=possible,
         share=share,
         set_free=allowed @ capacity,
+        blocked=np.empty(n_requests, np.uint32),
         cause=np.zeros(n_requests, np.int64),
         since=np.zeros(n_requests, np.int64),
         clock=np.zeros((n_requests, len(Cause)), np.int64),
@@ -77,4 +52,9 @@ def _follow(
         started = follow(sim, books, started, EVENTS_BETWEEN_REPORTS)
         if progress:
             progress(started, n_jobs)
-    return books
+
+    seconds = {c.name.lower(): scenario.in_history_order(books.waited_s[:, c]) for c in Cause}
+    return pl.DataFrame(seconds).with_columns(
+        not_eligible=schedule.jobs["eligible"] - schedule.jobs["submit"],
+        overbooked=scenario.in_history_order(books.overbooked),
+    )

@@ -99,10 +99,7 @@ def recorded(history: History, *, cluster: Cluster | None = None) -> Schedule:
         raise InputError(f"{history.source} does not record when its jobs started.")
     scenario = Scenario.of(jobs, cluster or cluster_of(history))
     first_slot = scenario.work.first_slot
-    requests, request_of = scenario.work.requests, scenario.work.request_of
-    no_choice = (requests["first_node"] + 1 == requests["end_node"]) & (requests["nodes"] == 1)
-    only_node = np.where(no_choice, requests["first_node"], np.uint32(NO_NODE))
-    placed = np.repeat(only_node[request_of], np.diff(first_slot))
+    placed = np.full(first_slot[-1], NO_NODE, np.uint32)
 
     # A node list counts only if it names as many of this cluster's nodes as the job takes.
     index_of = {node.name: i for i, node in enumerate(scenario.encoded.nodes)}

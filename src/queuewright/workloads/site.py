@@ -43,7 +43,7 @@ def generate(*, nodes: int = 100, days: int = 60, load: float = 0.8, seed: int =
 
 def demo_history() -> History:
     """A site with a record: what backfill like Slurm's did under a GPU limit and an outage."""
-    history = generate(days=63, seed=1)
+    history = generate(days=63, load=0.75, seed=6)
     assert history.cluster is not None
     maintenance = _FIRST_MONDAY + 23 * DAY_S + 7 * 3600
     cluster = replace(
