@@ -3,7 +3,6 @@
     python benchmarks/read.py                  generated sacct files
     python benchmarks/read.py FILE...          your own sacct or SWF files
 
-The generated files are plain, with unescaped bars in constraints, with steps, and JSON.
 The peer is `polars.read_csv` for delimited sacct output. It cannot read JSON or SWF, so for those
 the peer is `polars.read_lines`. The two run in turn and the best time of each is reported.
 """
@@ -85,9 +84,12 @@ def generate(count: int) -> pl.DataFrame:
     )
 
 
-def write_parsable(jobs: pl.DataFrame, path: Path, steps: tuple[str, ...] = ()) -> Path:
+def in_local_time(jobs: pl.DataFrame) -> pl.DataFrame:
     local = pl.from_epoch(pl.col(TIMES)).dt.replace_time_zone("UTC").dt.convert_time_zone(ZONE)
-    jobs = jobs.with_columns(local.dt.strftime("%Y-%m-%dT%H:%M:%S"))
+    return jobs.with_columns(local.dt.strftime("%Y-%m-%dT%H:%M:%S"))
+
+
+def write_parsable(jobs: pl.DataFrame, path: Path, steps: tuple[str, ...] = ()) -> Path:
     blank = ["User", "Partition", "QOS", "Reason", "TimelimitRaw", "ReqTRES", "Constraints"]
     step_rows = [
         jobs.drop(blank).with_columns(pl.col("JobID") + f".{step}", JobName=pl.lit(step))
@@ -172,11 +174,12 @@ def measure(path: Path, repeats: int) -> dict[str, Any]:
 
 def generated_files(count: int, folder: Path) -> list[Path]:
     jobs = generate(count)
-    no_bars = pl.col("Constraints").str.replace("|", "&", literal=True)
+    plain = jobs.with_columns(pl.col("Constraints").str.replace("|", "&", literal=True))
     return [
-        write_parsable(jobs.with_columns(no_bars), folder / "jobs.psv"),
-        write_parsable(jobs, folder / "bars.psv"),
-        write_parsable(jobs.with_columns(no_bars), folder / "steps.psv", steps=("batch", "extern")),
+        write_parsable(plain, folder / "unix-times.psv"),
+        write_parsable(in_local_time(plain), folder / "local-times.psv"),
+        write_parsable(in_local_time(jobs), folder / "unescaped-bars.psv"),
+        write_parsable(in_local_time(plain), folder / "steps.psv", steps=("batch", "extern")),
         write_json(jobs.head(count // 20), folder / "jobs.json"),
     ]
 

@@ -11,7 +11,7 @@ from xopen import xopen
 
 from queuewright.formats.ledger import Ledger
 
-CHUNK_CHARS = 2**23
+CHUNK_CHARS = 2**22
 MAX_LINE_CHARS = 2**24
 MAX_LINES = 200_000_000
 MAX_TEXT_GB = 200
