@@ -67,7 +67,8 @@ def study(
         if started.is_empty():
             raise InputError(f"{history.source}: {why_not_replayable(history)}")
         jobs = started.with_columns(
-            wait_s=pl.col("start") - pl.col("submit"), end=pl.col("start") + pl.col("run_s")
+            wait_s=pl.col("start") - pl.col("submit"),
+            end=pl.col("start") + pl.col("run_s").fill_null(0),
         )
         return Study(history, jobs, waits(jobs), None, None)
 

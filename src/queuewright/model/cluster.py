@@ -9,6 +9,7 @@ from typing import Self
 from queuewright.errors import InputError
 
 MAX_NODES = 200_000
+_MAX_AMOUNT = 10**11
 UNTYPED = ""
 """The key in `Node.gpus` for GPUs whose type is not known."""
 
@@ -27,6 +28,11 @@ class Node:
     partitions: frozenset[str] = frozenset()
     """A node that names none serves every partition."""
     pooled: bool = False
+
+    def __post_init__(self) -> None:
+        for amount in (self.cpus, self.mem_mb or 0, *self.gpus.values()):
+            if not (0 <= amount <= _MAX_AMOUNT and amount % 1 == 0):
+                raise InputError(f"Node {self.name} cannot have {amount} of any resource.")
 
     @property
     def gpu_count(self) -> int:

@@ -5,7 +5,8 @@ import polars as pl
 from queuewright.errors import InputError
 from queuewright.model.cluster import MAX_NODES
 
-_TERM = r"(?:[^,\[\]\s]|\[[^\[\]]*\])+"
+_BRACKET = r"\[[^\[\]]*\]"
+_TERM = rf"(?:[^,\[\]\s]|{_BRACKET})+"
 _FIRST_BRACKET = r"^(?<prefix>[^\[]*)\[(?<range>[^\]]*)\](?<suffix>.*)$"
 _MAX_BRACKETS = 8
 _MAX_NAMES = 300_000_000
@@ -16,6 +17,10 @@ def expand(host_lists: pl.Series, most: int = _MAX_NAMES) -> pl.DataFrame:
 
     A history has a list for each job, so they are expanded together and not one by one.
     """
+    if len(
+        bad := host_lists.filter(host_lists.str.replace_all(_BRACKET, "").str.contains(r"[\[\]]"))
+    ):
+        raise InputError(f"The host list {bad[0][:80]!r} has a bracket without its partner.")
     todo = (
         host_lists.str.extract_all(_TERM)
         .to_frame("node")

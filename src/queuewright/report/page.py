@@ -3,6 +3,7 @@
 import os
 from importlib.metadata import version
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -12,6 +13,7 @@ from markupsafe import Markup
 from queuewright.analysis.groups import labels, waits_by
 from queuewright.analysis.study import Stages, Study, study
 from queuewright.analysis.what_if import MAX_WAIT_RATIO
+from queuewright.errors import InputError
 from queuewright.formats import atomic_output
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
@@ -35,6 +37,8 @@ def write_report(
     stage: Stages = lambda name: None,
 ) -> Study:
     """Study a history and write its report. Return the figures behind it."""
+    if Path(path).suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(f"{path}: The report is a web page, so its name must end in .html.")
     found = study(history, cluster, workers, stage)
     stage("Drawing the report")
     page = render(found)
