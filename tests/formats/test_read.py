@@ -91,7 +91,7 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
     [
         (ledger, "MAX_JOBS", 2, "more than 2 jobs"),
         (source, "MAX_LINES", 3, "more than 3 lines"),
-        (source, "MAX_LINE_CHARS", 50, "longer than 50 characters"),
+        (source, "MAX_LINE_BYTES", 50, "longer than 50 bytes"),
     ],
 )
 def test_a_file_past_a_limit_is_refused(refusal, monkeypatch, module, limit, value, cause):

@@ -108,8 +108,7 @@ def test_hidden_jobs_are_the_first_note(sacct, install, monkeypatch, uid, progra
     monkeypatch.setattr(os, "geteuid", lambda: uid)
     install("sacctmgr", program)
     sacct(job("1+0", 0.5, User=str(uid)))
-    notes = read_live_history(days=1).notes
-    assert ["PrivateData" in note for note in notes] == [True] * warned + [False]
+    assert ("PrivateData" in (read_live_history(days=1).caveat or "")) == warned
 
 
 def test_no_jobs_at_all_points_to_private_data(sacct, install, monkeypatch):

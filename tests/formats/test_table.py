@@ -87,7 +87,7 @@ def test_fixed_width_refuses_cut_resources_and_notes_cut_names(read, refusal):
     assert "line 3: sacct cut ReqTRES short" in message
     assert "line 6: It is cut off" in refusal(fixed_width()[:-5])
     history = read(fixed_width(widths=(12, 12, 8, 4, 19, 19, 19, 10, 10, 60, 70, 15)))
-    assert any("cut Partition short in 1 " in note for note in history.notes)
+    assert any("cut Partition short" in note for note in history.notes)
 
 
 typed = st.text('ab |\n"', max_size=8)

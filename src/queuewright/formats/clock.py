@@ -13,6 +13,7 @@ TIMES = ("submit", "eligible", "start", "end")
 EARLIEST_UNIX_S = 300_000_000
 """1979. A smaller number is not a Unix time of any job, and no log's own clock starts so high."""
 
+_NO_TIME = ["Unknown", "None", "UNKNOWN", "NONE", "unknown", "none", "N/A", "0", "0.0"]
 _CENTURY_S = 100 * 365 * 86_400
 _DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y", "%d-%b-%Y", "%d %b %Y"),
@@ -39,31 +40,53 @@ def machine_zone() -> str | None:
     return name if is_zone(name or "UTC") else None
 
 
-def unix_seconds(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl.DataFrame:
-    """`rows` with its `TIMES` parsed, and without those that are unreadable.
+class Clock:
+    """Reads the times of one file, batch by batch. The first dates settle their spelling."""
 
-    `elapsed_s`, the true time from start to end where known, settles clock changes.
-    """
-    written = rows.select(TIMES)
-    number = pl.all().cast(pl.Int64, strict=False)
-    # A table with gaps passes through pandas as floats, and comes out with 1700000000.0.
-    if written.select(pl.any_horizontal(pl.all().str.ends_with(".0").any())).item():
-        number = pl.all().str.strip_suffix(".0").cast(pl.Int64, strict=False)
-    seconds = written.select(pl.when(number >= EARLIEST_UNIX_S).then(number))
-    others = (written[name].filter(seconds[name].is_null()).drop_nulls() for name in TIMES)
-    sample = pl.concat([dates.gather_every(len(dates) // 500 + 1) for dates in others])
-    if spelling := _spelling(sample, ledger):
-        dates = written.select(pl.all().str.to_datetime(spelling, strict=False, cache=False))
+    def __init__(self, timezone: str | None, ledger: Ledger) -> None:
+        self._timezone, self._ledger = timezone, ledger
+        self._spelling: str | None = None
+
+    def unix_seconds(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`rows` with its `TIMES` parsed, and without those that are unreadable.
+
+        `elapsed_s`, the true time from start to end where known, settles clock changes.
+        """
+        seconds = rows.select(_unix(pl.col(TIMES)))
+        if self._spelling is None:
+            left = (_unread(rows[name], seconds[name]) for name in TIMES)
+            sample = pl.concat([dates.gather_every(len(dates) // 500 + 1) for dates in left])
+            self._spelling = _spelling(sample, self._ledger) if len(sample) else None
+        if self._spelling:
+            dates = self._dates(rows, self._spelling)
+            seconds = seconds.with_columns(pl.col(name).fill_null(dates[name]) for name in TIMES)
+
+        unreadable = {}
+        for name in TIMES:
+            if len(_unread(text := rows[name], seconds[name])):
+                # A table with gaps passes through pandas as floats, as in 1700000000.0.
+                as_float = _unix(pl.lit(text).str.strip_suffix(".0"))
+                seconds = seconds.with_columns(pl.col(name).fill_null(as_float))
+                stated = ~text.is_in(_NO_TIME)
+                unreadable[f"rows with an unreadable {name} time"] = pl.col(name).is_null() & stated
+        rows = rows.with_columns(seconds)
+        return self._ledger.reject(rows, unreadable) if unreadable else rows
+
+    def _dates(self, rows: pl.DataFrame, spelling: str) -> pl.DataFrame:
+        dates = rows.select(pl.col(TIMES).str.to_datetime(spelling, strict=False, cache=False))
         if spelling.endswith("z"):
-            dates = dates.select(pl.all().dt.epoch("s"))
-        else:
-            dates = _from_local(dates.hstack(rows["line", "elapsed_s"]), timezone, ledger)
-        seconds = seconds.with_columns(pl.col(name).fill_null(dates[name]) for name in TIMES)
-    unreadable = {
-        f"rows with an unreadable {name} time": pl.col(name).is_null() & written[name].is_not_null()
-        for name in TIMES
-    }
-    return ledger.reject(rows.with_columns(seconds), unreadable)
+            return dates.select(pl.all().dt.epoch("s"))
+        return _from_local(dates.hstack(rows["line", "elapsed_s"]), self._timezone, self._ledger)
+
+
+def _unix(text: pl.Expr) -> pl.Expr:
+    number = text.cast(pl.Int64, strict=False)
+    return pl.when(number >= EARLIEST_UNIX_S).then(number)
+
+
+def _unread(text: pl.Series, seconds: pl.Series) -> pl.Series:
+    left = text.filter(seconds.is_null())
+    return left.filter(~left.is_in(_NO_TIME))
 
 
 def _spelling(sample: pl.Series, ledger: Ledger) -> str | None:
@@ -73,7 +96,7 @@ def _spelling(sample: pl.Series, ledger: Ledger) -> str | None:
         parsed = sample.str.to_datetime(spelling, strict=False)
         reading = parsed.filter(parsed.dt.year() >= 1970)  # %Y would take 24 for the year 24
         if len(reading) == len(sample) and spelling.startswith("%Y"):
-            return spelling if len(sample) else None
+            return spelling
         readings[spelling] = reading
     best = max(readings, key=lambda spelling: len(readings[spelling]))
     if readings[best].is_empty():
@@ -124,10 +147,10 @@ def _from_local(dates: pl.DataFrame, timezone: str | None, ledger: Ledger) -> pl
         seconds = seconds.update(_likeliest(readings).select("row", *TIMES), on="row")
 
     error_s = pl.col("end") - pl.col("start") - pl.col("elapsed_s")
-    if count := seconds.select((error_s.abs() == 3600).sum()).item():
+    if seconds.select((error_s.abs() == 3600).any()).item():
         ledger.notes.append(
-            f"For {count:,} of the jobs, start and end disagree with the elapsed time by exactly"
-            f" an hour. The cluster's clocks may not change when those of {zone} do."
+            "For some jobs, start and end disagree with the elapsed time by exactly an hour."
+            f" The cluster's clocks may not change when those of {zone} do."
         )
     return seconds
 

@@ -82,7 +82,9 @@ def read_cluster(path: str | os.PathLike[str], *, epoch_s: int = 0) -> Cluster:
 def _cluster(file: _File, name: str, epoch_s: int) -> Cluster:
     host_lists = pl.Series([nodes.names for nodes in file.nodes], dtype=pl.String)
     names = expand(host_lists, most=MAX_NODES).sort("index", "node")
-    outages = [Outage(*(int(t.timestamp()) - epoch_s for t in (o.start, o.end))) for o in file.outages]
+    outages = [
+        Outage(*(int(t.timestamp()) - epoch_s for t in (o.start, o.end))) for o in file.outages
+    ]
     return Cluster(
         nodes=tuple(file.nodes[index].node(node) for index, node in names.iter_rows()),
         max_time_s={partition: round(hours * 3600) for partition, hours in file.max_time_h.items()},

@@ -40,7 +40,7 @@ def clock_metadata(history: History) -> dict[str, str]:
 def read_jobs_csv(
     chunks: Iterable[str], layout: Layout, timezone: str | None, ledger: Ledger
 ) -> History:
-    rows = read_table(chunks, layout, ledger)
+    rows = pl.concat(read_table(chunks, layout, ledger))
     rows = rows.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA})", "${1}"))
     return _history(rows, {}, timezone, ledger)
 

@@ -108,8 +108,8 @@ class Ledger:
             jobs.rechunk(),
             source=Path(self.place).name,
             cluster=cluster,
-            skipped=dict(self.skipped),
-            notes=tuple(self.notes),
+            skipped=dict(sorted(self.skipped.items(), key=lambda item: (-item[1], item[0]))),
+            notes=tuple(dict.fromkeys(self.notes)),
             epoch_s=epoch_s,
             timezone=timezone,
         )

@@ -1,50 +1,62 @@
 """What sacct's fields mean: from its rows, saved as text or as JSON, to a history."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from queuewright.formats import slurm_values as values
-from queuewright.formats.clock import TIMES, machine_zone, unix_seconds
+from queuewright.formats.clock import TIMES, Clock, machine_zone
 from queuewright.formats.ledger import Ledger
 from queuewright.formats.sacct_text import SACCT, STEPS
 from queuewright.formats.slurm_values import per_distinct
+from queuewright.formats.table import joined
 from queuewright.model.history import History
 
 REPEATS = "repeated rows"
 OUTDATED = "outdated rows of jobs that went on"
 
+_SIZE_FIELDS = [
+    *("AllocTRES", "ReqTRES", "AllocGRES", "ReqGRES", "ReqMem"),
+    *("AllocNodes", "NNodes", "ReqNodes", "AllocCPUS", "NCPUS", "ReqCPUS"),
+]
 _TEXT = pl.first()
-_NO_TIME = ["Unknown", "None", "UNKNOWN", "NONE", "unknown", "none", "N/A", "0"]
 _NO_LIMIT = ["UNLIMITED", "PARTITION_LIMIT", "INVALID", "0", "00:00:00"]
 _ON_NODES = ["RUNNING", "SUSPENDED"]
 _CUT_STATES = {"CANCELLED+": "CANCELLED", "OUT_OF_ME+": "OUT_OF_MEMORY"}
 
 
-def sacct_history(rows: pl.DataFrame, timezone: str | None, ledger: Ledger) -> History:
-    """`rows` has `line` and any of sacct's columns, as text, and no job steps."""
-    saved = set(rows.columns)
-    if {"JobID", "Partition"} <= saved and 0 < rows["Partition"].null_count() < len(rows):
+def sacct_history(batches: Iterable[pl.DataFrame], timezone: str | None, ledger: Ledger) -> History:
+    """Each batch has `line` and any of sacct's columns, as text, and no job steps."""
+    clock, parts, saved = Clock(timezone, ledger), [], set[str]()
+    for rows in batches:
+        saved.update(rows.columns)
+        parts.append(_timed(rows, clock, ledger))
+    jobs = joined(parts)
+    if {"JobID", "Partition"} <= saved and 0 < jobs["partition"].null_count() < len(jobs):
         # A spreadsheet turns step 12.0 into the number 12, but a step still has no partition.
-        steps = pl.col("Partition").is_null() & pl.col("JobID").is_duplicated()
-        rows = ledger.skip(rows, {STEPS: steps})
-    rows = rows.with_columns(
-        pl.lit(None, column.dtype).alias(name)
-        for name, column in SACCT.columns.items()
-        if column.dtype and name not in saved
-    )
-    jobs = pl.concat([_labels(rows), _durations(rows), _sizes(rows)], how="horizontal")
-    jobs = ledger.reject(
-        jobs,
-        {
-            "rows with no job id": ~pl.col("job_id").str.contains("^[0-9]").fill_null(False),
-            "rows with an unreadable time limit": pl.col("bad_limit"),
-            "rows with an unreadable elapsed time": pl.col("bad_elapsed"),
-            "rows with an unreadable size": pl.col("bad_size"),
-        },
-    )
-    jobs = _runs(unix_seconds(jobs, timezone, ledger), saved)
+        steps = pl.col("partition").is_null() & pl.col("job_id").is_duplicated()
+        jobs = ledger.skip(jobs, {STEPS: steps})
+    jobs = jobs.drop(_SIZE_FIELDS).hstack(_sizes(jobs))
+    jobs = _runs(ledger.reject(jobs, {"rows with an unreadable size": pl.col("bad_size")}), saved)
     jobs = _each_run_once(_one_cluster(jobs, ledger), ledger)
     ledger.notes.extend(_notes(jobs, saved))
     return ledger.history(jobs, timezone=timezone or machine_zone() or "UTC")
+
+
+def _timed(rows: pl.DataFrame, clock: Clock, ledger: Ledger) -> pl.DataFrame:
+    """Times take several times the memory as text, so each batch's are read as it comes."""
+    rows = rows.with_columns(
+        pl.lit(None, column.dtype).alias(name)
+        for name, column in SACCT.columns.items()
+        if column.dtype and name not in rows
+    )
+    faults = {
+        "rows with no job id": ~pl.col("job_id").str.contains("^[0-9]").fill_null(False),
+        "rows with an unreadable time limit": pl.col("bad_limit"),
+        "rows with an unreadable elapsed time": pl.col("bad_elapsed"),
+    }
+    jobs = pl.concat([_labels(rows), _durations(rows), rows[_SIZE_FIELDS]], how="horizontal")
+    return clock.unix_seconds(ledger.reject(jobs, faults))
 
 
 def _unless(column: str, *nothings: str) -> pl.Expr:
@@ -56,7 +68,7 @@ def _labels(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select(
         "line",
         *per_distinct(rows["State"], state=word.cast(pl.Categorical)),
-        *(_unless(name.title(), *_NO_TIME).alias(name) for name in TIMES),
+        *(pl.col(name.title()).alias(name) for name in TIMES),
         job_id=pl.coalesce("JobID", "JobIDRaw"),
         cluster="Cluster",
         user="User",
@@ -73,10 +85,19 @@ def _labels(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _durations(rows: pl.DataFrame) -> pl.DataFrame:
     def parsed(text: pl.Series, name: str, bare_unit_s: int, nothings: list[str]) -> pl.DataFrame:
+        # Few jobs share an elapsed time, so plain numbers are better read directly.
+        if (
+            text.dtype == pl.String
+            and (plain := text.cast(pl.UInt32, strict=False)).count() == text.count()
+        ):
+            return pl.DataFrame(
+                {f"{name}_s": plain.cast(pl.Int64) * bare_unit_s, f"bad_{name}": False}
+            )
         stated = pl.when(~_TEXT.str.to_uppercase().is_in(nothings)).then(_TEXT)
         seconds = values.duration_s(stated, bare_unit_s)
         unreadable = stated.is_not_null() & seconds.is_null()
-        return per_distinct(text, **{f"{name}_s": seconds, f"bad_{name}": unreadable})
+        parsers = {f"{name}_s": seconds, f"bad_{name}": unreadable}
+        return per_distinct(text.cast(pl.Categorical), **parsers)
 
     limit = parsed(rows["TimelimitRaw"].fill_null(rows["Timelimit"]), "limit", 60, _NO_LIMIT)
     elapsed = parsed(rows["ElapsedRaw"].fill_null(rows["Elapsed"]), "elapsed", 1, ["INVALID"])

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from queuewright.formats.ledger import Ledger
 from queuewright.formats.sacct_text import SACCT
+from queuewright.formats.table import in_batches
 
 MAX_PIECE_CHARS = 2**30
 _NO_VALUE = 0xFFFFFFFE
@@ -92,8 +93,14 @@ class _Document(Struct):
 _DECODER = msgspec.json.Decoder(_Document, strict=False)
 
 
-def read_sacct_json(chunks: Iterable[str], ledger: Ledger) -> pl.DataFrame:
-    parts, count = [_rows([])], 0
+def read_sacct_json(chunks: Iterable[str], ledger: Ledger) -> Iterator[pl.DataFrame]:
+    """Batches of rows like those of sacct's text."""
+    for rows in in_batches(_parts(chunks, ledger)):
+        yield rows.with_columns(line=pl.lit(None, pl.UInt32))
+
+
+def _parts(chunks: Iterable[str], ledger: Ledger) -> Iterator[pl.DataFrame]:
+    count = 0
     for line, piece in _pieces(chunks, ledger):
         try:
             jobs = [job for document in _DECODER.decode_lines(piece) for job in document.jobs]
@@ -106,9 +113,8 @@ def read_sacct_json(chunks: Iterable[str], ledger: Ledger) -> pl.DataFrame:
             byte = re.search(r"\(byte ([0-9]+)\)", str(error))
             line += piece.encode()[: int(byte[1]) if byte else None].count(b"\n")
             raise ledger.error("The JSON is cut off or damaged here.", line) from error
-        parts.append(_rows(jobs))
         ledger.check_size(count := count + len(jobs))
-    return pl.concat(parts).with_columns(line=pl.lit(None, pl.UInt32))
+        yield _rows(jobs)
 
 
 def _pieces(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, str]]:

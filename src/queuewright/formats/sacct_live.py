@@ -34,17 +34,15 @@ def read_live_history(
     ledger = Ledger("sacct")
     names = tuple(SACCT_FIELDS.split(","))
     layout = Layout(SACCT, names, _DELIMITER, header=names)
-    rows = read_sacct_table(_slices(days, on_slice), layout, ledger)
-    hidden = _hidden_jobs(set(rows["User"].drop_nulls().unique()))
-    if rows.is_empty() and set(ledger.skipped) <= {REPEATED_HEADERS}:
+    batches = list(read_sacct_table(_slices(days, on_slice), layout, ledger))
+    hidden = _hidden_jobs({user for rows in batches for user in rows["User"].drop_nulls().unique()})
+    if not any(map(len, batches)) and set(ledger.skipped) <= {REPEATED_HEADERS}:
         raise InputError(f"sacct shows no jobs in the last {days:,} days. {hidden or ''}".strip())
-    if hidden:
-        ledger.notes.append(hidden)
-    history = sacct_history(rows, None, ledger)
+    history = sacct_history(batches, None, ledger)
     # These come of asking in slices, and say nothing about the record.
     ours = (REPEATED_HEADERS, REPEATS, OUTDATED)
     skipped = {reason: count for reason, count in history.skipped.items() if reason not in ours}
-    return replace(history, skipped=skipped)
+    return replace(history, skipped=skipped, caveat=hidden)
 
 
 def _slices(days: int, on_slice: Callable[[int, int], None] | None) -> Iterator[str]:

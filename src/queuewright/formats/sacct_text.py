@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
@@ -38,7 +38,8 @@ def _key(name: str) -> str:
 _COLUMNS = {
     **_all("JobID JobIDRaw", Column(_ID, dtype=pl.String(), always_filled=True)),
     **_all("Submit Eligible Start End", Column(_TIME, dtype=pl.String(), always_filled=True)),
-    **_all("Elapsed ElapsedRaw Suspended", Column(_DURATION, dtype=pl.Categorical())),
+    **_all("Elapsed ElapsedRaw", Column(_DURATION, dtype=pl.String())),
+    "Suspended": Column(_DURATION, dtype=pl.Categorical()),
     **_all("Timelimit TimelimitRaw", Column(f"{_DURATION}|{_WORD}", dtype=pl.Categorical())),
     **_all(
         "NCPUS AllocCPUS ReqCPUS NNodes AllocNodes ReqNodes",
@@ -130,11 +131,13 @@ def _share_that_fits(lines: Sequence[str], layout: Layout) -> float:
     return int(rows.select(Repairer(layout, "\x1f").fits()).to_series().sum()) / len(rows)
 
 
-def read_sacct_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.DataFrame:
-    """The job rows of sacct's text, under the names of its columns."""
+def read_sacct_table(
+    chunks: Iterable[str], layout: Layout, ledger: Ledger
+) -> Iterator[pl.DataFrame]:
+    """Batches of the job rows of sacct's text, under the names of its columns."""
     _check_columns(layout, ledger)
-    rows = read_table(chunks, layout, ledger)
-    return _without_cuts(rows, ledger) if layout.spans else rows
+    for rows in read_table(chunks, layout, ledger):
+        yield _without_cuts(rows, ledger) if layout.spans else rows
 
 
 def _check_columns(layout: Layout, ledger: Ledger) -> None:
@@ -161,7 +164,6 @@ def _without_cuts(rows: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
             cause = f"sacct cut {name} short to fit its column: {cut[name][0]!r}."
             raise ledger.error(cause, cut["line"][0])
         ledger.notes.append(
-            f"sacct cut {name} short in {len(cut):,} of the rows, so values that begin alike"
-            " count as one."
+            f"sacct cut {name} short in some rows, so values that begin alike count as one."
         )
     return rows

@@ -12,13 +12,13 @@ def per_distinct(text: pl.Series, **parsers: pl.Expr) -> pl.DataFrame:
 
     A million jobs have a few thousand different requests, so each is parsed only once.
     """
-    distinct = text.unique()
-    parsed = distinct.cast(pl.String).to_frame().lazy().select(**parsers).collect()
-    # Code 0 is null's.
-    known, codes = ((it.to_physical() + 1).fill_null(0).to_numpy() for it in (distinct, text))
-    row_of_code = np.zeros(known.max(initial=0) + 1, np.uint32)
-    row_of_code[known] = np.arange(len(known))
-    return parsed[pl.Series(row_of_code[codes])]
+    codes = (text.to_physical() + 1).fill_null(0).to_numpy()
+    # First a row that has each code, and then the code's place among the distinct ones.
+    place = np.full(codes.max(initial=0) + 1, -1, np.int32)
+    place[codes] = np.arange(len(codes), dtype=np.int32)
+    seen = place >= 0
+    parsed = text.gather(place[seen]).cast(pl.String).to_frame().lazy().select(**parsers).collect()
+    return parsed[pl.Series((seen.cumsum(dtype=np.uint32) - 1).take(codes))]
 
 
 def duration_s(text: pl.Expr, bare_unit_s: int) -> pl.Expr:
@@ -46,6 +46,9 @@ def tres(text: pl.Expr) -> dict[str, pl.Expr]:
         return ("," + text).str.extract(f",{key}=([^,]*)")
 
     typed = text.str.extract_all(r"gres/gpu:[^=,]+=[0-9]+")
+    # Lists are slow to sort, and nearly every job has one type or none.
+    one_type = text.str.extract("gres/gpu:([^=,]+)=").cast(pl.Categorical)
+    several = pl.when(typed.list.len() > 1).then(typed)
     typed_gpus = typed.list.eval(count(pl.element().str.extract("=(.*)"))).list.sum()
     return {
         "nodes": count(value("node")),
@@ -53,7 +56,9 @@ def tres(text: pl.Expr) -> dict[str, pl.Expr]:
         "mem_mb": megabytes(value("mem")),
         # The untyped count, where a site keeps one, already includes the typed ones.
         "gpus": pl.coalesce(count(value("gres/gpu")), typed_gpus),
-        "gpu_type": _listed(typed.list.eval(pl.element().str.extract(":([^=]+)"))),
+        "gpu_type": _listed(several.list.eval(pl.element().str.extract(":([^=]+)"))).fill_null(
+            one_type
+        ),
     }
 
 

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 from xopen import xopen
 
 from queuewright.formats.ledger import Ledger
 
-CHUNK_CHARS = 2**22
-MAX_LINE_CHARS = 2**24
+CHUNK_CHARS = 2**23
+MAX_LINE_BYTES = 2**24
 MAX_LINES = 200_000_000
 MAX_TEXT_GB = 200
 
@@ -54,17 +55,21 @@ def text_chunks(stream: io.BufferedReader, ledger: Ledger) -> Generator[str]:
     raise ledger.error(f"It holds more than {MAX_TEXT_GB} GB of text. Save a shorter period.")
 
 
-def line_blocks(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, str]]:
-    """Whole lines, with the number of the first. Only the last block may lack a line end."""
-    line, rest = 1, ""
-    for chunk in chunks:
-        if cut := chunk.rfind("\n") + 1:
-            if not (block := rest + chunk[:cut]).isspace():
+def line_blocks(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, bytes]]:
+    """Whole lines in UTF-8, with the number of the first. Only the last may lack a line end."""
+    line, rest = 1, b""
+    for chunk in map(str.encode, chunks):
+        if cut := chunk.rfind(b"\n") + 1:
+            if not (block := rest + memoryview(chunk)[:cut]).isspace():
                 yield line, block
-            line, rest = line + chunk.count("\n"), ""
+            # Several times as fast as `bytes.count`.
+            line, rest = (
+                line + int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))),
+                b"",
+            )
         rest += chunk[cut:]
-        if len(rest) > MAX_LINE_CHARS:
-            raise ledger.error(f"The line is longer than {MAX_LINE_CHARS:,} characters.", line)
+        if len(rest) > MAX_LINE_BYTES:
+            raise ledger.error(f"The line is longer than {MAX_LINE_BYTES:,} bytes.", line)
         if line > MAX_LINES:
             raise ledger.error(f"It has more than {MAX_LINES:,} lines. Save a shorter period.")
     if rest.strip():

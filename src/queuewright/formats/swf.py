@@ -12,7 +12,7 @@ from queuewright.errors import InputError
 from queuewright.formats.clock import EARLIEST_UNIX_S, is_zone
 from queuewright.formats.ledger import Ledger
 from queuewright.formats.source import line_blocks
-from queuewright.formats.table import CUT_OFF
+from queuewright.formats.table import CUT_OFF, joined
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import MAX_SECONDS, History
 
@@ -28,7 +28,7 @@ _HEADER_KEYS = {"qos": "Queue", "partition": "Partition"}
 _FAILED, _COMPLETED, _CANCELLED = 0, 1, 5
 _STATES = {_FAILED: "FAILED", _COMPLETED: "COMPLETED", _CANCELLED: "CANCELLED"}
 _RECORD = re.compile(r"\s*(-?[0-9.]+\s+){17}-?[0-9]")
-_COMMENTS = re.compile(r"(?:[ \t]*(?:;.*)?\n|[^0-9\s].*\n)*+")
+_COMMENTS = re.compile(rb"(?:[ \t]*(?:;.*)?\n|[^0-9\s].*\n)*+")
 
 
 def is_swf(lines: Sequence[str]) -> bool:
@@ -40,27 +40,14 @@ def read_swf(chunks: Iterable[str], timezone: str | None, ledger: Ledger) -> His
     header, parts, count = "", [], 0
     for line, block in line_blocks(chunks, ledger):
         if line == 1 and (comments := _COMMENTS.match(block)):
-            header = comments[0]
-            line, block = line + header.count("\n"), block[len(header) :]
-        parts.append(_records(block, line))
-        if len(parts[-1]) and not block.endswith("\n") and parts[-1]["think_time_s"][-1] is None:
+            header = comments[0].decode()
+            line, block = line + header.count("\n"), block[comments.end() :]
+        records = _records(block, line)
+        if len(records) and not block.endswith(b"\n") and records["think_time_s"][-1] is None:
             raise ledger.error(CUT_OFF, line)
-        ledger.check_size(count := count + len(parts[-1]))
-
-    records = ledger.reject(
-        pl.concat(parts),
-        {"rows that are not 18 numbers": pl.any_horizontal(pl.col(_NUMBERS).is_null())},
-    )
-    cancelled = pl.col("status") == _CANCELLED
-    records = ledger.skip(
-        records,
-        {
-            "parts of jobs that ran in several pieces": pl.col("status").is_between(2, 4),
-            "jobs with no processor count": (pl.col("cpus") <= 0) & (pl.col("asked_cpus") <= 0),
-            "jobs whose run time is not known": (pl.col("run_s") < 0) & ~cancelled,
-        },
-    )
-    jobs = _jobs(records, header)
+        parts.append(_jobs(_usable(records, ledger), header))
+        ledger.check_size(count := count + len(records))
+    jobs = joined(parts)
 
     epoch_s = _header_number(header, "UnixStartTime")
     if (jobs["submit"] >= EARLIEST_UNIX_S).all() and not epoch_s:
@@ -75,9 +62,9 @@ def read_swf(chunks: Iterable[str], timezone: str | None, ledger: Ledger) -> His
     )
 
 
-def _records(block: str, line: int) -> pl.DataFrame:
+def _records(block: bytes, line: int) -> pl.DataFrame:
     # Polars splits on single spaces, so keep only the blanks that follow a value.
-    text = np.frombuffer(f"{' '.join(_FIELDS)}\n{block}".replace("\t", " ").encode(), np.uint8)
+    text = np.frombuffer(f"{' '.join(_FIELDS)}\n".encode() + block.replace(b"\t", b" "), np.uint8)
     keep = text != ord(" ")
     keep[1:] |= text[:-1] > ord(" ")
     records = pl.read_csv(
@@ -93,6 +80,19 @@ def _records(block: str, line: int) -> pl.DataFrame:
     )
     return records.with_row_index("line", offset=line).filter(
         ~pl.col("job_id").str.starts_with(";")
+    )
+
+
+def _usable(records: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
+    incomplete = pl.any_horizontal(pl.col(_NUMBERS).is_null())
+    cancelled = pl.col("status") == _CANCELLED
+    return ledger.skip(
+        ledger.reject(records, {"rows that are not 18 numbers": incomplete}),
+        {
+            "parts of jobs that ran in several pieces": pl.col("status").is_between(2, 4),
+            "jobs with no processor count": (pl.col("cpus") <= 0) & (pl.col("asked_cpus") <= 0),
+            "jobs whose run time is not known": (pl.col("run_s") < 0) & ~cancelled,
+        },
     )
 
 

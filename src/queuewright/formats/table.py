@@ -3,31 +3,31 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from itertools import chain, pairwise
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median_low
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from queuewright.formats.layout import Layout
 from queuewright.formats.ledger import Ledger
 from queuewright.formats.repair import Repairer
-from queuewright.formats.source import MAX_LINE_CHARS, line_blocks
+from queuewright.formats.source import MAX_LINE_BYTES, line_blocks
 
 MAX_BROKEN_LINES = 5_000_000
 REPEATED_HEADERS = "repeated header lines"
 CUT_OFF = "It is cut off in the middle of its last row."
-_BATCH_ROWS = 300_000
+_BATCH_ROWS = 200_000
 _REPAIR_BATCH = 50_000
 _UNIT_SEPARATOR = "\x1f"
 _SPREADSHEET_DELIMITERS = (",", ";", "\t")
 
-Blocks = Iterator[tuple[int, str]]
+Blocks = Iterator[tuple[int, bytes]]
 
 
-def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.DataFrame:
-    """The columns of `layout.schema` as text, null where empty, and the `line` of each row.
+def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> Iterator[pl.DataFrame]:
+    """At least one batch of rows: the columns of `layout.schema`, null where empty, and `line`.
 
     Repaired rows come late. `Ledger.history` restores the order, when there is less to move.
     """
@@ -41,15 +41,24 @@ def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.Data
     titles = dict(zip(layout.names, layout.header or layout.names, strict=True))
     is_header = pl.all_horizontal(pl.col(name) == titles[name] for name in names[:3])
     other_rows = {REPEATED_HEADERS: is_header, **layout.kind.other_rows}
-    table, count = [layout.schema.to_frame().with_columns(line=pl.lit(0, pl.UInt32))], 0
-    filled = pl.any_horizontal(pl.col(names).is_not_null())
-    for batch in _batches(part.select(*names, "line") for part in parts):
-        table.append(ledger.skip(batch.filter(filled), other_rows).cast(layout.schema))
-        ledger.check_size(count := count + len(table[-1]))
-    return pl.concat(table)
+    filled, count = pl.any_horizontal(pl.col(names).is_not_null()), 0
+    for batch in _one_ahead(in_batches(part.select(*names, "line") for part in parts)):
+        rows = ledger.skip(batch.filter(filled), other_rows).cast(layout.schema).rechunk()
+        ledger.check_size(count := count + len(rows))
+        yield rows
+    if not count:
+        yield layout.schema.to_frame().with_columns(line=pl.lit(0, pl.UInt32))
 
 
-def _batches(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def joined(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """One frame of contiguous columns. The parts are used up, so that no row is held twice."""
+    names = parts[0].columns
+    return pl.DataFrame(
+        [pl.concat([part.drop_in_place(name) for part in parts], rechunk=True) for name in names]
+    )
+
+
+def in_batches(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Text becomes categorical twice as fast in large batches, which still bound the memory."""
     batch: list[pl.DataFrame] = []
     for part in parts:
@@ -61,10 +70,19 @@ def _batches(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(batch)
 
 
+def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Split the next batch on another core while the caller parses this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
 def _below_header(blocks: Blocks, first_line: int) -> Blocks:
     for line, block in blocks:
         if line < first_line:
-            block = "".join(block.split("\n", first_line - line)[first_line - line :])
+            block = b"".join(block.split(b"\n", first_line - line)[first_line - line :])
         if block:
             yield max(line, first_line), block
 
@@ -83,9 +101,13 @@ def _fixed_width(blocks: Blocks, layout: Layout, ledger: Ledger) -> Iterator[pl.
     out_of_line = pl.any_horizontal(text.str.slice(end, 1) > " " for _, end in layout.spans)
 
     for line, block in blocks:
-        if not block.endswith("\n") and len(block.encode()) < layout.spans[-1][1]:
+        if not block.endswith(b"\n") and len(block) < layout.spans[-1][1]:
             raise ledger.error(CUT_OFF, line)
-        lines = pl.Series("text", block.split("\n")).to_frame().with_row_index("line", offset=line)
+        lines = (
+            pl.Series("text", block.decode().split("\n"))
+            .to_frame()
+            .with_row_index("line", offset=line)
+        )
         lines = lines.filter(text.str.contains("[^- ]"))
         lines = lines if block.isascii() else lines.with_columns(by_byte)
         lines = ledger.reject(lines, {"rows that do not line up with the header": out_of_line})
@@ -94,6 +116,15 @@ def _fixed_width(blocks: Blocks, layout: Layout, ledger: Ledger) -> Iterator[pl.
             for name, (start, end) in spans.items()
             if name in layout.schema
         )
+
+
+def _count_before(flags: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[np.int64]:
+    """How many flags are set before each place, counted 64 at a time."""
+    bits = np.packbits(flags, bitorder="little")
+    words = np.pad(bits, (0, -len(bits) % 8)).view("<u8")
+    from_place_on = words[places >> 6] >> (places & 63).astype(np.uint64)
+    through_word = np.bitwise_count(words).cumsum(dtype=np.int64)
+    return np.asarray(through_word[places >> 6] - np.bitwise_count(from_place_on))
 
 
 class _Delimited:
@@ -112,35 +143,32 @@ class _Delimited:
         self._plain_count = self._repaired_count = 0
 
     def read(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
-        with ThreadPoolExecutor(1) as pool:
-            # Staying one part ahead lets Polars split a block while Python decodes the next.
-            for pending, _ in pairwise(chain(self._parts(blocks, pool), [pl.DataFrame()])):
-                part = pending.result() if isinstance(pending, Future) else pending
-                yield part.with_columns(_trimmed(pl.exclude("line"))) if self._padded else part
+        for part in self._parts(blocks):
+            yield part.with_columns(_trimmed(pl.exclude("line"))) if self._padded else part
 
-    def _parts(
-        self, blocks: Blocks, pool: Executor
-    ) -> Iterator[pl.DataFrame | Future[pl.DataFrame]]:
+    def _parts(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
+        delimiter, separator = self._layout.delimiter.encode(), self._separator.encode()
+        header = f"{self._separator.join(self._layout.names)}\n".encode()
         open_line = None  # the number of a last line that has no line end
         for line, block in blocks:
             quoted = self._is_quoted(block)
             # A quoted cell with a line end in it may reach into the next block.
-            while quoted and block.count('"') % 2:
+            while quoted and block.count(b'"') % 2:
                 more = next(blocks, None)
-                if more is None or len(block) > MAX_LINE_CHARS * 4:
+                if more is None or len(block) > MAX_LINE_BYTES * 4:
                     raise self._ledger.error("It is cut off, or a quote is not closed.", line)
                 block += more[1]
-            open_line = None if block.endswith("\n") else line
-            if self._separator != self._layout.delimiter:
-                block = block.replace(self._layout.delimiter, self._separator)
-            data = f"{self._separator.join(self._layout.names)}\n{block}".encode()
+            open_line = None if block.endswith(b"\n") else line
+            if separator != delimiter:
+                block = block.replace(delimiter, separator)
+            data = header + block
             if quoted:
-                if open_line and block.count(self._separator) < len(self._layout.names) - 1:
+                if open_line and block.count(separator) < len(self._layout.names) - 1:
                     raise self._ledger.error(CUT_OFF, line)
-                yield pool.submit(self._cells, data, line, quote='"')
+                yield self._cells(data, line, quote='"')
             else:
                 plain = self._plain(data, line, is_open=open_line is not None)
-                yield pool.submit(self._cells, data, line, keep=plain)
+                yield self._cells(data, line, keep=plain)
             if sum(map(len, self._odd_lines)) > _REPAIR_BATCH:
                 yield self._repaired()
         if self._odd_lines:
@@ -148,12 +176,15 @@ class _Delimited:
         if self._pieces:
             yield from self._joined(open_line)
 
-    def _is_quoted(self, block: str) -> bool:
+    def _is_quoted(self, block: bytes) -> bool:
         delimiter = self._layout.delimiter
-        if not self._may_quote or not (f'{delimiter}"' in block or '\n"' in f"\n{block}"):
+        openings = (f'{delimiter}"'.encode(), b'\n"')
+        if not self._may_quote or not any(opening in b"\n" + block for opening in openings):
             return False
         # In sacct's own output a quote is only a character, and commas leave its rows too wide.
-        sample = io.StringIO(block[:50_000].replace(delimiter, self._separator))
+        sample = io.StringIO(
+            block[:50_000].decode(errors="ignore").replace(delimiter, self._separator)
+        )
         rows = csv.reader(sample, delimiter=self._separator)
         return median_low(map(len, rows)) <= len(self._layout.names)
 
@@ -181,27 +212,26 @@ class _Delimited:
         text = np.frombuffer(data + b"\n" if is_open else data, np.uint8)
         breaks = np.flatnonzero(text == ord("\n"))
         starts, ends = breaks[:-1] + 1, breaks[1:]
-        separators = (text == ord(self._separator)).view(np.uint8)
-        fields = np.add.reduceat(separators, starts, dtype=np.uint16) + 1
+        fields = np.diff(_count_before(text == ord(self._separator), breaks)) + 1
         width = len(self._layout.names)
         # A piece of a record can have the right count by chance, but then its neighbour is short.
         short = np.pad((fields < width) & (starts < ends), 1)
-        plain = pl.Series((fields == width) & ~short[:-2] & ~short[2:] & (not is_open))
+        plain = (fields == width) & ~short[:-2] & ~short[2:] & (not is_open)
 
-        odd = (~plain & pl.Series(starts < ends)).arg_true()
+        odd = np.flatnonzero(~plain & (starts < ends))
         if len(odd):
             spans = zip(starts[odd].tolist(), ends[odd].tolist(), strict=True)
             lines = pl.DataFrame(
                 {
-                    "line": odd + line,
+                    "line": (odd + line).astype(np.uint32),
                     "text": [data[start:end].decode() for start, end in spans],
-                    "run": plain.cum_sum().gather(odd) + self._plain_count,
+                    "run": plain.cumsum()[odd] + self._plain_count,
                 }
             )
             filled = pl.col("text").str.strip_chars(f" \t{self._separator}") != ""
             self._odd_lines.append(lines.filter(filled))
         self._plain_count += int(plain.sum())
-        return plain
+        return pl.Series(plain)
 
     def _repaired(self) -> pl.DataFrame:
         """The odd lines that are whole records. The others may be pieces of one."""
