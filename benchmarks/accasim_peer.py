@@ -1,7 +1,7 @@
-"""Time AccaSim 1.1.3's EASY backfilling on a cleaned SWF log: `accasim_peer.py LOG.swf CPUS`.
+"""Time AccaSim 1.1.3's EASY backfilling on an SWF log: `accasim_peer.py LOG NODES CPUS_EACH`.
 
 It runs in a process of its own because it patches `collections` and keeps global state. Its
-output files are switched off, and only the simulation is timed. Prints the seconds.
+output files are switched off, and only the simulation is timed. Prints JSON.
 """
 
 import collections
@@ -18,12 +18,11 @@ from accasim.base.allocator_class import FirstFit  # noqa: E402
 from accasim.base.scheduler_class import EASYBackfilling  # noqa: E402
 from accasim.base.simulator_class import Simulator  # noqa: E402
 
-log, cpus = sys.argv[1], int(sys.argv[2])
+log, nodes, cpus = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 with tempfile.TemporaryDirectory() as folder:
-    # One node holding every processor is AccaSim's fastest way to model a flat pool.
     system = Path(folder, "system.json")
     node = {"core": cpus, "mem": 10**12}
-    system.write_text(json.dumps({"groups": {"pool": node}, "resources": {"pool": 1}}))
+    system.write_text(json.dumps({"groups": {"pool": node}, "resources": {"pool": nodes}}))
     simulator = Simulator(
         log,
         str(system),

@@ -10,16 +10,14 @@ the peer is `polars.read_lines`. The two run in turn and the best time of each i
 import argparse
 import json
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from rich.console import Console
-from rich.table import Table
 
+from common import seconds, show
 from queuewright.formats import read_history
 
 ZONE = "Europe/Oslo"
@@ -138,12 +136,6 @@ def write_json(jobs: pl.DataFrame, path: Path) -> Path:
     return path
 
 
-def seconds(call: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    call()
-    return time.perf_counter() - began
-
-
 def measure(path: Path, repeats: int) -> dict[str, Any]:
     def read_csv() -> object:
         # Without the option it fails on a `|` in a constraint or a name.
@@ -197,13 +189,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         files = args.files or generated_files(args.jobs, Path(folder))
         results = [measure(path, args.repeats) for path in files]
-    if args.json:
-        print(json.dumps({"results": results}, indent=2))
-        return
-    table = Table(*results[0])
-    for result in results:
-        table.add_row(*map(str, result.values()))
-    Console(width=120, markup=False).print(table)
+    show(results, args.json)
 
 
 if __name__ == "__main__":

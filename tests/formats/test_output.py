@@ -51,7 +51,7 @@ def test_chosen_columns_are_written_in_their_order(read, tmp_path):
 
 
 def test_a_spreadsheet_sees_text_and_whole_numbers(tmp_path):
-    write_table(AWKWARD.jobs, tmp_path / "jobs.csv.gz")
+    write_table([AWKWARD.jobs], tmp_path / "jobs.csv.gz")
     with gzip.open(tmp_path / "jobs.csv.gz", "rt", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["name"] for row in rows] == [f"'{name}" for name in NAMES[:6]] + NAMES[6:]
@@ -68,7 +68,7 @@ def test_a_spreadsheet_sees_text_and_whole_numbers(tmp_path):
 )
 def test_a_bad_name_is_refused_and_nothing_is_written(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
-        write_table(AWKWARD.jobs, tmp_path / name)
+        write_table([AWKWARD.jobs], tmp_path / name)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -88,7 +88,7 @@ def test_permissions_are_those_of_a_plain_write(tmp_path):
     (plain := tmp_path / "plain").touch()
     (private := tmp_path / "private.csv").touch(mode=0o600)
     for path in (tmp_path / "new.csv", private):
-        write_table(AWKWARD.jobs, path)
+        write_table([AWKWARD.jobs], path)
     assert (tmp_path / "new.csv").stat().st_mode == plain.stat().st_mode
     assert private.stat().st_mode & 0o777 == 0o600
 
@@ -103,7 +103,7 @@ def test_a_link_stays_a_link(tmp_path):
 def test_redirected_standard_output_is_added_to_and_not_replaced(tmp_path):
     program = (
         "import polars, queuewright.formats as formats;"
-        "formats.write_table(polars.DataFrame({'a': [1]}), '/dev/stdout')"
+        "formats.write_table([polars.DataFrame({'a': [1]})], '/dev/stdout')"
     )
     (log := tmp_path / "log").write_text("before\n")
     with log.open("a") as stdout:

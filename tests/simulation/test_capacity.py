@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import queuewright as qw
+from queuewright.simulation import capacity
 from tests.sites import history
 
 
@@ -25,6 +26,16 @@ def test_a_busy_sites_nodes_are_recovered_from_its_record():
         )
         assert 0.7 * node.cpus <= seen.cpus <= node.cpus
         assert 0.4 * node.mem_mb <= seen.mem_mb <= node.mem_mb
+
+
+def test_slicing_a_long_history_changes_nothing(monkeypatch):
+    schedule = qw.replay(qw.generate(nodes=20, days=10))
+    for node_list in (schedule.table()["node_list"], None):
+        jobs = qw.History(schedule.jobs.with_columns(node_list=node_list)).jobs
+        whole = capacity.infer(jobs).nodes
+        with monkeypatch.context() as patch:
+            patch.setattr(capacity, "SLICE_JOBS", len(jobs) // 7)
+            assert capacity.infer(jobs).nodes == whole
 
 
 def test_a_pool_is_as_large_as_its_partitions_peak():

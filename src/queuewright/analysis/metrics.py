@@ -42,7 +42,8 @@ WAIT_FIGURES = {
 
 
 def waits(jobs: pl.DataFrame) -> Waits:
-    return Waits(**jobs.select(**WAIT_FIGURES).row(0, named=True))
+    # One at a time, as each takes a copy of a column.
+    return Waits(**{name: jobs.select(figure).item() for name, figure in WAIT_FIGURES.items()})
 
 
 def summarize(schedule: Schedule) -> Summary:

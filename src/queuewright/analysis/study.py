@@ -10,12 +10,11 @@ from queuewright.analysis.comparison import DEFAULT_POLICIES, Outcome, outcomes
 from queuewright.analysis.fidelity import Fidelity, fidelity
 from queuewright.analysis.metrics import Waits, summarize, waits
 from queuewright.analysis.what_if import HardwareWorth, WhatIf, accurate_limits, best_order
-from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.policy import POLICIES
-from queuewright.simulation.columns import runnable
-from queuewright.simulation.replay import Progress, recorded, why_not_replayable
+from queuewright.simulation.columns import takes_part
+from queuewright.simulation.replay import Progress, recorded
 from queuewright.simulation.schedule import Schedule
 
 Stages = Callable[[str], Progress | None]
@@ -62,10 +61,8 @@ def study(
     workers: int | None = None,
     stage: Stages = lambda name: None,
 ) -> Study:
-    if runnable(history.jobs).is_empty():
+    if history.has("start") and not takes_part(history.jobs).any():
         started = history.jobs.drop_nulls("start")
-        if started.is_empty():
-            raise InputError(f"{history.source}: {why_not_replayable(history)}")
         jobs = started.with_columns(
             wait_s=pl.col("start") - pl.col("submit"),
             end=pl.col("start") + pl.col("run_s").fill_null(0),
@@ -74,7 +71,7 @@ def study(
 
     replays = _replays(history, cluster, workers, stage)
     record = None
-    if replays.baseline.scenario.jobs["start"].count():
+    if history.jobs["start"].gather(replays.baseline.jobs["row"]).count():
         progress = stage("Explaining the recorded waits")
         schedule = recorded(history, cluster=cluster)
         causes = wait_causes(schedule, progress=progress)

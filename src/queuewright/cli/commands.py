@@ -99,7 +99,7 @@ def replay(
         schedule = qw.replay(jobs, chosen, cluster=cluster, progress=stage("Replaying"))
         if output:
             stage(f"Writing {output.name}")
-            write_table(schedule.table(), output)
+            write_table(schedule.table_parts(), output)
     common.show(results.of_replay(schedule, output))
 
 

@@ -1,11 +1,10 @@
 """Write tables and histories, so that no file is ever left half written."""
 
-import io
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -62,9 +61,9 @@ def _is_stream(path: Path) -> bool:
     return bool(is_descriptor) or (path.exists() and not path.is_file())
 
 
-def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write Parquet, or CSV that may be compressed, as the name's ending says."""
-    _write_frame(frame, Path(path), _ending(Path(path), (".csv", ".parquet")))
+def write_table(parts: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
+    """Write the parts of a table as Parquet, or CSV that may be compressed, as the name says."""
+    _write_parts(parts, Path(path), _ending(Path(path), (".csv", ".parquet")))
 
 
 def write_jobs(
@@ -82,7 +81,13 @@ def write_jobs(
     names = list(dict.fromkeys(columns or JOB_SCHEMA))
     if unknown := [name for name in names if name not in JOB_SCHEMA]:
         raise InputError(f"Jobs have no column {unknown[0]!r}. They have {', '.join(JOB_SCHEMA)}.")
-    _write_frame(history.jobs.select(names), path, ending, clock_metadata(history))
+    jobs = history.jobs.select(names)
+    _write_parts(
+        jobs.iter_slices(_ROWS_PER_WRITE) if len(jobs) else [jobs],
+        path,
+        ending,
+        clock_metadata(history),
+    )
 
 
 def _ending(path: Path, endings: Sequence[str]) -> str:
@@ -104,20 +109,17 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _write_frame(
-    frame: pl.DataFrame, path: Path, ending: str, metadata: dict[str, str] | None = None
+def _write_parts(
+    parts: Iterable[pl.DataFrame], path: Path, ending: str, metadata: dict[str, str] | None = None
 ) -> None:
     with _opened(path) as file:
         if ending == ".parquet":
-            # Through memory, because Polars reports a full disk as a fault in the format.
-            frame.write_parquet(content := io.BytesIO(), metadata=metadata)
-            file.write(content.getbuffer())
+            pl.concat(parts).write_parquet(file, metadata=metadata)
             return
-        cells = frame.lazy().with_columns(
-            as_text_cells(cs.string(include_categorical=True) | cs.enum()),
-            cs.float().cast(pl.String).str.strip_suffix(".0"),
-        )
-        # Given a compressed file, Polars would write past the compressor to its descriptor.
-        for offset in range(0, max(len(frame), 1), _ROWS_PER_WRITE):
-            rows = cells.slice(offset, _ROWS_PER_WRITE).collect()
-            file.write(rows.write_csv(include_header=offset == 0).encode())
+        for number, part in enumerate(parts):
+            cells = part.with_columns(
+                as_text_cells(cs.string(include_categorical=True) | cs.enum()),
+                cs.float().cast(pl.String).str.strip_suffix(".0"),
+            )
+            # Given a compressed file, Polars would write past the compressor to its descriptor.
+            file.write(cells.write_csv(include_header=number == 0).encode())

@@ -38,8 +38,14 @@ def distinct(
     return number, first if rows is None else rows[first]
 
 
-def runnable(jobs: pl.DataFrame) -> pl.DataFrame:
-    """The jobs that ran and whose size is known, each with its `row` in the history.
+def takes_part(jobs: pl.DataFrame) -> NDArray[np.bool_]:
+    """Which jobs ran, and have a size."""
+    sized = (numbers(jobs["cpus"]) > 0) | (numbers(jobs["gpus"]) > 0) | (numbers(jobs["nodes"]) > 0)
+    return sized & jobs["run_s"].is_not_null().to_numpy() if jobs["run_s"].has_nulls() else sized
+
+
+def runnable(jobs: pl.DataFrame, without: Iterable[str] = ()) -> pl.DataFrame:
+    """The jobs that take part, each with its `row` in the history.
 
     `eligible` is filled in, and a job known only by its node count takes a CPU on each.
     """
@@ -50,9 +56,11 @@ def runnable(jobs: pl.DataFrame) -> pl.DataFrame:
         eligible = jobs.select(
             pl.coalesce("eligible", "submit").clip("submit", "start")
         ).to_series()
+    kept = takes_part(jobs)
     jobs = with_series(jobs.with_row_index("row"), eligible=eligible, cpus=pl.Series(cpus))
-    takes_part = jobs["run_s"].is_not_null().to_numpy() & ((cpus > 0) | has_gpus)
-    return jobs if takes_part.all() else jobs.filter(takes_part)
+    for name in without:
+        jobs.drop_in_place(name)
+    return jobs if kept.all() else jobs.filter(kept)
 
 
 def with_series(table: pl.DataFrame, **columns: pl.Series) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """Replay a history under a policy, or take its record as a schedule."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,7 +14,7 @@ from queuewright.model.history import History
 from queuewright.model.hostlist import expand
 from queuewright.model.policy import Policy, Score
 from queuewright.simulation.capacity import infer
-from queuewright.simulation.columns import runnable
+from queuewright.simulation.columns import runnable, takes_part
 from queuewright.simulation.own_order import OwnOrder
 from queuewright.simulation.scenario import Scenario
 from queuewright.simulation.schedule import Schedule
@@ -26,41 +25,31 @@ Progress = Callable[[int, int], None]
 EVENTS_BETWEEN_REPORTS = 20_000
 
 
-@dataclass
-class _Prepared:
-    """What replays of one history have in common. A history does not change, so it is kept."""
+# A history does not change, so what its replays have in common is kept while it lives.
+_inferred: WeakKeyDictionary[History, Cluster] = WeakKeyDictionary()
+_last_scenario: WeakKeyDictionary[History, Scenario] = WeakKeyDictionary()
 
-    jobs: pl.DataFrame
-    inferred: Cluster | None = None
-    scenario: Scenario | None = None  # on the cluster used last
-
-
-_prepared: WeakKeyDictionary[History, _Prepared] = WeakKeyDictionary()
+_OUTCOME = ("start", "end", "node_list", "gpu_type_given", "reason")
+"""What the record says became of a job. A replay must not see it."""
 
 
-def _prepare(history: History) -> _Prepared:
-    if (prepared := _prepared.get(history)) is None:
-        jobs = runnable(history.jobs)
-        if jobs.is_empty():
-            raise InputError(f"{history.source}: {why_not_replayable(history)}")
-        prepared = _prepared[history] = _Prepared(jobs)
-    return prepared
-
-
-def why_not_replayable(history: History) -> str:
-    """For a history with no runnable job."""
+def check_replayable(history: History) -> None:
+    if takes_part(history.jobs).any():
+        return
     if history.has("run_s"):
-        return "No job that ran has a size. Add NCPUS, NNodes and AllocTRES to sacct's --format."
-    return "None of its jobs has started, so none has a run time to replay."
+        cure = "Add NCPUS, NNodes and AllocTRES to sacct's --format."
+        raise InputError(f"{history.source}: No job that ran has a size. {cure}")
+    raise InputError(f"{history.source}: None of its jobs has started, so none can be replayed.")
 
 
 def cluster_of(history: History) -> Cluster:
     """The cluster that the history describes, or else the one inferred from its jobs."""
     if history.cluster:
         return history.cluster
-    prepared = _prepare(history)
-    prepared.inferred = prepared.inferred or infer(prepared.jobs)
-    return prepared.inferred
+    if history not in _inferred:
+        check_replayable(history)
+        _inferred[history] = infer(history.jobs)
+    return _inferred[history]
 
 
 def replay(
@@ -76,10 +65,11 @@ def replay(
     a function that scores a `Queue`.
     """
     policy, cluster = Policy.of(policy), cluster or cluster_of(history)
-    prepared = _prepare(history)
-    scenario = prepared.scenario
+    scenario = _last_scenario.get(history)
     if scenario is None or scenario.cluster is not cluster:
-        scenario = prepared.scenario = Scenario.of(prepared.jobs, cluster).without_misfits()
+        check_replayable(history)
+        jobs = runnable(history.jobs, without=_OUTCOME)
+        scenario = _last_scenario[history] = Scenario.of(jobs, cluster).without_misfits()
 
     own_order = OwnOrder(policy, scenario) if policy.score else None
     work = own_order.work if own_order else scenario.work
@@ -94,7 +84,9 @@ def replay(
 
 def recorded(history: History, *, cluster: Cluster | None = None) -> Schedule:
     """What really happened, in the same form as a replay."""
-    jobs = _prepare(history).jobs.drop_nulls("start")
+    check_replayable(history)
+    jobs = runnable(history.jobs)
+    jobs = jobs.drop_nulls("start") if jobs["start"].has_nulls() else jobs
     if jobs.is_empty():
         raise InputError(f"{history.source} does not record when its jobs started.")
     scenario = Scenario.of(jobs, cluster or cluster_of(history))

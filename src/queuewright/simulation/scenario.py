@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -80,6 +81,11 @@ class Scenario:
             job_id, _, reason = never_fit.row(0)
             raise InputError(f"No job fits this cluster. Job {job_id}, for one, {reason}.")
         return replace(self.of(self.jobs.filter(why.is_null()), self.cluster), never_fit=never_fit)
+
+    @cached_property
+    def job_numbers(self) -> Indices:
+        """The engine's number for each of `jobs`."""
+        return self.in_history_order(np.arange(len(self.jobs), dtype=np.uint32))
 
     def in_history_order(self, by_job: np.ndarray) -> np.ndarray:
         if self.by_arrival is None:

@@ -1,18 +1,23 @@
 """When and where each job ran: in a replay, or in the record."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from queuewright.engine.records import Indices, Ints
-from queuewright.engine.state import NO_NODE
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.policy import Policy
 from queuewright.simulation.columns import with_series
 from queuewright.simulation.scenario import Scenario
+
+_JOBS_AT_ONCE = 200_000
+_TABLE = (
+    *("job_id", "user", "partition", "submit", "eligible", "start", "end", "wait_s"),
+    *("limit_s", "nodes", "cpus", "gpus"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,9 +52,6 @@ class Schedule:
             end=pl.Series(start + scenario.jobs["run_s"].to_numpy()),
             wait_s=pl.Series(start - scenario.jobs["submit"].to_numpy()),
         )
-        if policy:
-            for given_in_the_record in ("node_list", "gpu_type_given", "reason"):
-                jobs.drop_in_place(given_in_the_record)
         return cls(history, policy, jobs, scenario.never_fit, scenario, placed, device_of)
 
     @property
@@ -60,26 +62,37 @@ class Schedule:
     def cluster(self) -> Cluster:
         return self.scenario.cluster
 
-    @cached_property
+    @property
     def placements(self) -> pl.DataFrame:
         """A row for each node of each job: the job's `row` in the history, and the `node`."""
-        scenario = self.scenario
-        rows = scenario.in_engine_order(self.jobs["row"].to_numpy())
-        rows = np.repeat(rows, np.diff(scenario.work.first_slot))
-        known = self.placed != NO_NODE
-        names = pl.Series([node.name for node in scenario.encoded.nodes])
-        return pl.DataFrame({"row": rows[known], "node": names.gather(self.placed[known])})
+        return self._placements(0, len(self.jobs))
 
     def table(self) -> pl.DataFrame:
         """The columns worth saving, with each job's nodes where the cluster has real ones."""
-        jobs = self.jobs
-        columns = ["job_id", "user", "partition", "submit", "eligible", "start", "end", "wait_s"]
-        columns += ["limit_s", "nodes", "cpus", "gpus"]
-        if all(node.pooled for node in self.cluster.nodes):
-            return jobs.select(columns)
-        lists = self.placements.group_by("row").agg(node_list=pl.col("node").str.join(","))
-        jobs = jobs.select("row", *columns).join(lists, "row", "left", maintain_order="left")
-        return jobs.drop("row")
+        return pl.concat(self.table_parts())
+
+    def table_parts(self) -> Iterator[pl.DataFrame]:
+        """The table in slices, since the node lists of millions of jobs are large."""
+        has_nodes = not all(node.pooled for node in self.cluster.nodes)
+        for first in range(0, len(self.jobs), _JOBS_AT_ONCE):
+            part = self.jobs[first : first + _JOBS_AT_ONCE].select(_TABLE)
+            if has_nodes:
+                nodes = self._placements(first, first + len(part)).group_by(
+                    "row", maintain_order=True
+                )
+                lists = nodes.agg(node_list=pl.col("node").str.join(","))["node_list"]
+                part = part.with_columns(lists.replace("", None))
+            yield part
+
+    def _placements(self, first: int, end: int) -> pl.DataFrame:
+        """Of some of `jobs`. The node is null where a record does not name it."""
+        scenario, first_slot = self.scenario, self.scenario.work.first_slot
+        job = scenario.job_numbers[first:end]
+        slot = pl.int_ranges(pl.Series(first_slot[job]), pl.Series(first_slot[job + 1]))
+        slots = self.jobs[first:end].select("row", slot=slot).explode("slot")
+        names = pl.Series([*(node.name for node in scenario.encoded.nodes), None])
+        node = np.minimum(self.placed[slots["slot"].to_numpy()], len(names) - 1)
+        return slots.select("row", node=names.gather(node))
 
     def __repr__(self) -> str:
         return f"<Schedule of {len(self.jobs):,} jobs: {self.name}>"
