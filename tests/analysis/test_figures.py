@@ -7,6 +7,7 @@ from queuewright import Cluster
 from queuewright.analysis.comparison import change
 from queuewright.analysis.groups import labels
 from queuewright.analysis.over_time import Bins, mean_level
+from queuewright.analysis.periods import complete_from
 from queuewright.analysis.what_if import HardwareWorth, accurate_limits, best_order
 from tests.sites import history
 
@@ -29,6 +30,22 @@ def test_use_is_counted_up_to_the_last_submission():
     jobs = history({"cpus": 2, "gpus": 1, "run_s": 50}, {"submit": 100, "run_s": 999})
     summary = qw.summarize(qw.replay(jobs, cluster=Cluster.flat(4, gpus=4)))
     assert (summary.cpu_use, summary.gpu_use) == (0.25, 0.125)
+
+
+def test_old_jobs_that_sacct_adds_to_a_period_do_not_dilute_its_use():
+    schedule = qw.replay(qw.generate(nodes=30, days=40))
+    whole = qw.History(schedule.jobs, cluster=schedule.cluster)
+    since = whole.jobs["submit"].min() + 30 * 86_400
+    held = whole.jobs.head(1).with_columns(start=since + 9999, end=since + 9999, run_s=0)
+    jobs = pl.concat([held, whole.jobs.filter(pl.col("end") >= since)], how="vertical_relaxed")
+    dump = qw.History(jobs, cluster=schedule.cluster)
+    assert complete_from(whole) == whole.jobs["submit"].min()
+    assert since <= complete_from(dump) < since + 3600
+
+    last = jobs["submit"].max()
+    gpu_s = pl.col("gpus") * (pl.col("end").clip(since, last) - pl.col("start").clip(since, last))
+    truth = whole.jobs.select(gpu_s.sum()).item() / (last - since) / schedule.cluster.gpus
+    assert qw.summarize(qw.recorded(dump)).gpu_use == pytest.approx(truth, rel=0.01)
 
 
 def test_fidelity_sums_the_weekly_gaps_and_ignores_thin_weeks():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from queuewright.analysis.periods import complete_from
 from queuewright.engine.causes import Cause
 from queuewright.model.cluster import Outage
 from queuewright.simulation.audit import audit
@@ -34,7 +35,7 @@ class WaitCauses:
 def wait_causes(schedule: Schedule, *, progress: Progress | None = None) -> WaitCauses:
     """Put every second of every wait down to one cause."""
     is_record = schedule.policy is None
-    inferred = _idle_spells(schedule.jobs) if is_record else ()
+    inferred = _idle_spells(schedule.jobs, complete_from(schedule.history)) if is_record else ()
     seconds = audit(schedule, schedule.cluster.outages + inferred, progress)
     if is_record:
         # Slurm keeps the last reason that was neither priority nor resources, but not how long
@@ -53,13 +54,13 @@ def wait_causes(schedule: Schedule, *, progress: Progress | None = None) -> Wait
     )
 
 
-def _idle_spells(jobs: pl.DataFrame) -> tuple[Outage, ...]:
+def _idle_spells(jobs: pl.DataFrame, since: int) -> tuple[Outage, ...]:
     """Long spells in which nothing ran although jobs of two users or more were waiting."""
     spells = (
         jobs.select("start", "end")
         .sort("start")
         .select(start=pl.col("end").cum_max().shift(), end="start")
-        .filter(pl.col("end") - pl.col("start") >= LEAST_OUTAGE_S)
+        .filter(pl.col("end") - pl.col("start") >= LEAST_OUTAGE_S, pl.col("start") >= since)
     )
     # A job that waited through the last hours of several spells is found in each of them.
     ends = spells["end"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from queuewright.analysis.periods import Period, period_for, period_start
+from queuewright.analysis.periods import Period, complete_from, period_for, period_start
 from queuewright.simulation.schedule import Schedule
 
 _FEWEST_JOBS = 20  # a period with no more than this is noise
@@ -30,14 +30,15 @@ class Fidelity:
 
 
 def fidelity(record: Schedule, replay: Schedule) -> Fidelity:
-    """Over the jobs that are in both."""
+    """Over the jobs in both that were submitted once the history is complete."""
     both = record.jobs.select("row", "submit", recorded="wait_s").join(
         replay.jobs.select("row", replayed="wait_s"), on="row"
     )
     means = pl.col("recorded", "replayed").mean().fill_null(0)
-    period = period_for(record.jobs["submit"])
+    covered = both.filter(pl.col("submit") >= complete_from(record.history))
+    period = period_for(covered["submit"])
     periods = (
-        both.group_by(period_start(period))
+        covered.group_by(period_start(period))
         .agg(means, jobs=pl.len())
         .filter(pl.col("jobs") > _FEWEST_JOBS)
         .sort("period")
@@ -45,5 +46,5 @@ def fidelity(record: Schedule, replay: Schedule) -> Fidelity:
     recorded_s = float(periods["recorded"].sum())
     off_s = float((periods["replayed"] - periods["recorded"]).abs().sum())
     error = off_s / recorded_s if recorded_s else None
-    recorded_mean_s, replayed_mean_s = both.select(means).row(0)
+    recorded_mean_s, replayed_mean_s = covered.select(means).row(0)
     return Fidelity(recorded_mean_s, replayed_mean_s, period, periods, error)

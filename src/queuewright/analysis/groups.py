@@ -22,11 +22,17 @@ def size_name(rank: int) -> str:
 
 
 def labels(jobs: pl.DataFrame, by: str) -> pl.Series:
-    """Each job's group: "size", "gpu_type" (as asked for) or a column. Null for none."""
+    """Each job's group: "size" or a column. Null for none.
+
+    A GPU type is that asked for or, in a record where no job names one, that given.
+    """
     if by == "size":
         rank = jobs.select(size_rank()).to_series()
         names = {step: size_name(step) for step in sorted(rank.drop_nulls().unique())}
         return rank.replace_strict(names, return_dtype=pl.Enum(names.values())).alias("group")
+    if by == "gpu_type" and "gpu_type_given" in jobs and jobs[by].null_count() == len(jobs):
+        given = pl.col("gpu_type_given").fill_null("unknown")
+        return jobs.select(group=pl.when(pl.col("gpus") > 0).then(given)).to_series()
     if by == "gpu_type":
         asked = pl.when(pl.col("gpus") > 0).then(pl.col("gpu_type").fill_null("any type"))
         return jobs.select(group=asked).to_series()

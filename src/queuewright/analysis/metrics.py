@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from queuewright.analysis.periods import complete_from
 from queuewright.simulation.schedule import Schedule
 
 SLOWDOWN_BOUND_S = 10
@@ -25,7 +26,7 @@ class Waits:
 
 @dataclass(frozen=True)
 class Summary(Waits):
-    """Use is a share of capacity, from the first submission to the last."""
+    """Use is a share of capacity, from when the history is complete to its last submission."""
 
     cpu_use: float | None
     gpu_use: float | None
@@ -50,10 +51,13 @@ def summarize(schedule: Schedule) -> Summary:
     """How long jobs waited, and how busy the cluster was."""
     jobs, cluster = schedule.jobs, schedule.cluster
     # After the last submission the cluster only drains, which says nothing of the site.
-    first, last = jobs.select(first=pl.min("submit"), last=pl.max("submit")).row(0)
-    last = last if last > first else jobs.select(pl.max("end")).item()
-    within_s = (pl.col("end").clip(None, last) - pl.col("start").clip(None, last)).cast(pl.Float64)
-    cpu_s, gpu_s = jobs.select((pl.col("cpus", "gpus") * within_s).sum()).row(0)
+    first, last = complete_from(schedule.history), jobs.select(pl.max("submit")).item()
+    last = last if last > first else max(jobs.select(pl.max("end")).item(), first)
+    within_s = (pl.col("end").clip(first, last) - pl.col("start").clip(first, last)).cast(
+        pl.Float64
+    )
+    used = jobs.lazy().select((pl.col("cpus", "gpus") * within_s).sum())
+    cpu_s, gpu_s = used.collect(engine="streaming").row(0)
     span_s = max(last - first, 1)
     return Summary(
         **vars(waits(jobs)),

@@ -9,6 +9,7 @@ from queuewright.analysis.causes import WaitCauses, wait_causes
 from queuewright.analysis.comparison import DEFAULT_POLICIES, Outcome, outcomes
 from queuewright.analysis.fidelity import Fidelity, fidelity
 from queuewright.analysis.metrics import Waits, summarize, waits
+from queuewright.analysis.periods import complete_from
 from queuewright.analysis.what_if import HardwareWorth, WhatIf, accurate_limits, best_order
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
@@ -51,8 +52,15 @@ class Study:
     jobs: pl.DataFrame
     """With the recorded waits or, where there are none, the baseline's."""
     waits: Waits
+    complete_from: int
     record: Record | None
     replays: Replays | None
+
+    @property
+    def lead_in_share(self) -> float:
+        """The share of the waiting that fell before the history is complete."""
+        early_s = (pl.col("start").clip(None, self.complete_from) - pl.col("submit")).clip(0)
+        return float(self.jobs.select(early_s.sum() / pl.sum("wait_s").clip(1)).item())
 
 
 def study(
@@ -67,7 +75,7 @@ def study(
             wait_s=pl.col("start") - pl.col("submit"),
             end=pl.col("start") + pl.col("run_s").fill_null(0),
         )
-        return Study(history, jobs, waits(jobs), None, None)
+        return Study(history, jobs, waits(jobs), complete_from(history), None, None)
 
     replays = _replays(history, cluster, workers, stage)
     record = None
@@ -77,7 +85,7 @@ def study(
         causes = wait_causes(schedule, progress=progress)
         record = Record(schedule, causes, fidelity(schedule, replays.baseline))
     shown = record.schedule if record else replays.baseline
-    return Study(history, shown.jobs, summarize(shown), record, replays)
+    return Study(history, shown.jobs, summarize(shown), complete_from(history), record, replays)
 
 
 def _replays(

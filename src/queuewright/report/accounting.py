@@ -6,7 +6,7 @@ from queuewright.analysis.causes import LEAST_OUTAGE_S
 from queuewright.analysis.study import Study
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
-from queuewright.report.words import counted, duration
+from queuewright.report.words import counted, day, duration
 from queuewright.simulation.encode import DEFAULT_LIMIT_S
 from queuewright.simulation.schedule import Schedule
 
@@ -43,6 +43,11 @@ def of_replay(schedule: Schedule) -> list[str]:
 
 def of_study(study: Study) -> list[str]:
     said = of_reading(study.history)
+    if (study.history.jobs["submit"] < study.complete_from).any():
+        said.append(
+            f"Jobs that ended before {day(study.history, study.complete_from)} seem to be missing,"
+            " so use, the charts and the replay's match are measured from then on."
+        )
     if study.replays:
         said += of_replay(study.replays.baseline)
     if study.record and (overbooked := study.record.causes.overbooked_jobs):

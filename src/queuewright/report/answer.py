@@ -48,6 +48,12 @@ def sentences(study: Study) -> list[str]:
     )
     if shares[second] >= 0.1:
         said.append(f"For {percent(shares[second])}, it was because {CAUSE_WORDS[second].clause}.")
+    if record and study.lead_in_share >= 0.1:
+        said.append(
+            f"But {percent(study.lead_in_share)} of the waiting fell before"
+            f" {words.day(study.history, study.complete_from)}, when the history lacks the other"
+            " jobs that were running. A longer history would explain more."
+        )
     if not suggestions(study):
         said.append("No change that was tried clearly shortens waits without starving some job.")
     return said
@@ -88,7 +94,7 @@ def _accurate_limits(limits: WhatIf) -> Suggestion:
 def _suggestion(what_if: WhatIf, *, title: str, tested: str, how: str) -> Suggestion:
     change = what_if.change
     loses = words.who_loses(change.loser)
-    worst = f"The worst wait becomes {change.max_wait_ratio:.1f}× as long."
+    worst = f"The worst wait changes by {words.signed_percent(change.max_wait_ratio - 1)}."
     return Suggestion(
         title=title,
         mean_wait_change=change.mean_wait or 0,

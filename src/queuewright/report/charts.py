@@ -176,8 +176,8 @@ def _queued(study: Study) -> pl.DataFrame:
 
 
 def _bins(study: Study) -> Bins:
-    first, last = study.jobs.select(pl.min("submit"), pl.max("end")).row(0)
-    return Bins.covering(first, last, _TIME_BINS)
+    last = study.jobs.select(pl.max("end")).item()
+    return Bins.covering(study.complete_from, last, _TIME_BINS)
 
 
 def _clock(history: History, times: NDArray[np.int64]) -> list[Any]:

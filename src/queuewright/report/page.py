@@ -23,7 +23,7 @@ _GROUPS_SHOWN = 12
 _GROUPINGS = {
     "size": "size",
     "partition": "partition",
-    "gpu_type": "GPU type asked for",
+    "gpu_type": "GPU type",
     "account": "account",
 }
 
