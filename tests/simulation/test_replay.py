@@ -25,6 +25,13 @@ def test_a_shared_gpu_is_not_free_for_a_whole_job():
     assert starts({"gpus": 0.1}, {"gpus": 2.0}, cluster=TWO_GPUS) == [0, 10]
 
 
+def test_fractions_need_no_cpu_and_keep_to_their_type():
+    cluster = Cluster((Node("n", 0, gpus={"a": 1, "b": 1}),))
+    jobs = [{"cpus": 0, "gpus": 0.5, "gpu_type": kind} for kind in "abaa" * 50]
+    assert starts(*jobs, cluster=cluster)[:4] == [0, 0, 0, 10]
+    assert max(starts(*jobs, cluster=cluster)) == 740
+
+
 def test_a_job_may_use_any_type_unless_it_asked_for_one():
     cluster = Cluster((Node("a", 4, gpus={"a100": 1}), Node("h", 4, gpus={"H100": 1})))
     given = {"gpus": 1, "gpu_type_given": "h100", "node_list": "h"}

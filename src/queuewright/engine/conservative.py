@@ -9,14 +9,7 @@ from queuewright.engine.nodes import allows, find_nodes
 from queuewright.engine.queue import at_limit, dequeue, drop_line, move_up
 from queuewright.engine.reservation import claim
 from queuewright.engine.running import start_job
-from queuewright.engine.state import (
-    MAX_RESERVATIONS,
-    NEVER,
-    Event,
-    Pool,
-    Request,
-    Sim,
-)
+from queuewright.engine.state import MAX_RESERVATIONS, NEVER, Event, Pool, Request, Sim
 from queuewright.engine.timeline import add_change, gives_at, takes_at, time_of
 from queuewright.jit import ONE, inline, unsigned
 

@@ -5,11 +5,7 @@ from queuewright.engine.nodes import close_nodes, find_nodes
 from queuewright.engine.queue import at_limit, dequeue
 from queuewright.engine.reservation import charge, reserve
 from queuewright.engine.running import start_job
-from queuewright.engine.state import (
-    NO_REQUEST,
-    Pool,
-    Sim,
-)
+from queuewright.engine.state import NO_REQUEST, Pool, Sim
 from queuewright.jit import ONE, inline, unsigned
 
 

@@ -7,12 +7,7 @@ from queuewright.engine.easy import backfill_easy
 from queuewright.engine.nodes import find_nodes
 from queuewright.engine.queue import at_limit, dequeue, enqueue, reorder, wake_all
 from queuewright.engine.running import end_next_job, next_end, start_job
-from queuewright.engine.state import (
-    NEVER,
-    NO_REQUEST,
-    Pool,
-    Sim,
-)
+from queuewright.engine.state import NEVER, NO_REQUEST, Pool, Sim
 from queuewright.jit import ONE, inline, kernel, unsigned
 from queuewright.model.policy import Backfill, Order
 

@@ -9,6 +9,7 @@ from queuewright.engine.state import (
     NO_REQUEST,
     WHOLE_GPU,
     WORD,
+    Device,
     Pool,
     Request,
     Sim,
@@ -94,8 +95,8 @@ def hosts(sim: Sim, request: Request, node: int) -> bool:
         return True
     if request.gpu_slice == 0 or not covers(sim.free[node], request.share, sim.state.guard):
         return False
-    used = sim.devices[_fullest_device(sim, request, node)].used
-    return 0 < used <= WHOLE_GPU - request.gpu_slice
+    device = sim.devices[_fullest_device(sim, request, node)]
+    return device.used > 0 and _can_share(device, request)
 
 
 @inline
@@ -104,9 +105,15 @@ def _fullest_device(sim: Sim, request: Request, node: int) -> int:
     best, best_used = sim.nodes[node].first_device, -1
     for device in range(sim.nodes[node].first_device, sim.nodes[node].end_device):
         used = sim.devices[device].used
-        if best_used < used <= WHOLE_GPU - request.gpu_slice:
+        if used > best_used and (used == 0 or _can_share(sim.devices[device], request)):
             best, best_used = device, used
     return best
+
+
+@inline
+def _can_share(device: Device, request: Request) -> bool:
+    same_type = device.gpu == request.need - request.share
+    return same_type and device.used + request.gpu_slice <= WHOLE_GPU
 
 
 @inline
@@ -135,22 +142,24 @@ def give_back(sim: Sim, request: Request, job: int) -> None:
 
 @inline
 def _hold(sim: Sim, node: int, amount: int, until: int) -> None:
-    sim.free[node] -= amount
-    add_change(sim.timeline, sim.nodes[node], gives_at(until), amount)
+    if amount:  # a job may take a fraction of a GPU and nothing else
+        sim.free[node] -= amount
+        add_change(sim.timeline, sim.nodes[node], gives_at(until), amount)
 
 
 @inline
 def _share_device(sim: Sim, request: Request, slot: int, milli: int, until: int) -> None:
     """A GPU that anyone shares is held whole, until the last of their limits."""
     node, device = sim.placed[slot], sim.devices[sim.device_of[slot]]
-    gpu = request.need - request.share
     if device.used:
-        _hold(sim, node, -gpu, device.until)
+        _hold(sim, node, -device.gpu, device.until)
         until = max(until, device.until)
+    else:
+        device.gpu = request.need - request.share
     device.used += milli
     device.until = until
     if device.used:
-        _hold(sim, node, gpu, until)
+        _hold(sim, node, device.gpu, until)
 
 
 @inline

@@ -3,13 +3,7 @@
 import math
 
 from queuewright.engine.records import Table
-from queuewright.engine.state import (
-    NO_JOB,
-    Line,
-    Pool,
-    Request,
-    Sim,
-)
+from queuewright.engine.state import NO_JOB, Line, Pool, Request, Sim
 from queuewright.jit import ONE, inline, signed, unsigned
 from queuewright.model.policy import Form, Order
 

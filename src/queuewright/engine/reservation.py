@@ -7,12 +7,7 @@ would give, but while the head stays the same only nodes that have gained room a
 
 from queuewright.engine.amounts import PLENTY, covers
 from queuewright.engine.nodes import allows, open_node
-from queuewright.engine.state import (
-    NEVER,
-    Pool,
-    Request,
-    Sim,
-)
+from queuewright.engine.state import NEVER, Pool, Request, Sim
 from queuewright.engine.timeline import time_of
 from queuewright.jit import ONE, inline, signed, unsigned
 

@@ -89,6 +89,7 @@ class Change(Record):
 
 class Device(Record):
     used: I64  # thousandths
+    gpu: I64  # itself, packed; on a node that mixes types this includes its type
     until: I64  # the last time limit of any job that has shared it since it was last unused
 
 

@@ -94,7 +94,7 @@ def _accurate_limits(limits: WhatIf) -> Suggestion:
 def _suggestion(what_if: WhatIf, *, title: str, tested: str, how: str) -> Suggestion:
     change = what_if.change
     loses = words.who_loses(change.loser)
-    worst = f"The worst wait changes by {words.signed_percent(change.max_wait_ratio - 1)}."
+    worst = f"Change in the worst wait: {words.signed_percent(change.max_wait_ratio - 1)}."
     return Suggestion(
         title=title,
         mean_wait_change=change.mean_wait or 0,
