@@ -24,7 +24,7 @@ SCORES = {
 
 @dataclass(eq=False)
 class Job:
-    """A history's row. Each of its totals divides evenly over its nodes."""
+    """A history's row. Each of its totals divides evenly over its slots."""
 
     row: int
     submit: int
@@ -32,6 +32,7 @@ class Job:
     run_s: int
     limit_s: int
     nodes: int = 1
+    min_nodes: int | None = None
     cpus: int = 1
     mem_mb: int = 0
     gpus: float = 0
@@ -44,14 +45,26 @@ class Job:
     devices: dict = field(default_factory=dict)
 
     @property
+    def stacks(self):
+        return self.min_nodes is not None and self.min_nodes < self.nodes
+
+    @property
+    def slots(self):
+        return (int(self.gpus) or self.cpus) if self.stacks else self.nodes
+
+    def slots_in(self, room):
+        most = self.slots if self.stacks else 1
+        return sum(covers(room, *[self.need] * n) for n in range(1, most + 1))
+
+    @property
     def slice(self):
-        return round(self.gpus / self.nodes % 1 * 1000)
+        return round(self.gpus / self.slots % 1 * 1000)
 
     @property
     def need(self):
-        """Of each node, in whole GPUs."""
-        gpus = math.ceil(self.gpus / self.nodes)
-        need = Counter(cpus=self.cpus // self.nodes, mem=self.mem_mb // self.nodes, gpus=gpus)
+        """For each slot, in whole GPUs."""
+        gpus = math.ceil(self.gpus / self.slots)
+        need = Counter(cpus=self.cpus // self.slots, mem=self.mem_mb // self.slots, gpus=gpus)
         if self.gpu_type:
             need["gpus", self.gpu_type] = gpus
         return need
@@ -106,8 +119,8 @@ class Site:
         return [node for node in self.nodes if job.may_use(node)]
 
     def possible(self, job):
-        hosts = sum(covers(capacity(node), job.need) for node in self.usable(job))
-        return hosts >= job.nodes and not self.at_limit(job, [])
+        hosts = sum(job.slots_in(capacity(node)) for node in self.usable(job))
+        return hosts >= job.slots and not self.at_limit(job, [])
 
     def in_outage(self):
         return any(outage.start <= self.now < outage.end for outage in self.cluster.outages)
@@ -126,7 +139,7 @@ class Site:
         held = [
             (job.need_but_gpu if job.slice else job.need, job.start + job.limit_s)
             for job in self.running
-            if node in job.placed
+            for _ in range(job.placed.count(node))
         ]
         return held + [(gpu.need, gpu.until) for gpu in self.shared[node.name] if gpu]
 
@@ -136,7 +149,7 @@ class Site:
             if until > time:
                 room.subtract(need)
         for job, start, nodes in bookings:
-            if node in nodes and start <= time < start + job.limit_s:
+            for _ in range(nodes.count(node) * (start <= time < start + job.limit_s)):
                 room.subtract(job.need)
         return room
 
@@ -144,16 +157,18 @@ class Site:
         gpus = [gpu for gpu in self.shared[node.name] if gpu and gpu.used + job.slice <= 1000]
         return max(gpus, key=lambda gpu: gpu.used, default=None) if job.slice else None
 
-    def hosts(self, job, node):
-        need = job.need_but_gpu if self.gpu_to_share(job, node) else job.need
-        return covers(self.room(node), need)
+    def slots_now(self, job, node):
+        if self.gpu_to_share(job, node):
+            return int(covers(self.room(node), job.need_but_gpu))
+        return job.slots_in(self.room(node))
 
     def first_fit(self, job, harmless=lambda node, chosen: True):
         chosen = []
         for node in self.usable(job):
-            if len(chosen) < job.nodes and self.hosts(job, node) and harmless(node, chosen):
-                chosen.append(node)
-        return chosen if len(chosen) == job.nodes else None
+            for _ in range(self.slots_now(job, node)):
+                if len(chosen) < job.slots and harmless(node, chosen):
+                    chosen.append(node)
+        return chosen if len(chosen) == job.slots else None
 
     def start(self, job, nodes):
         job.start, job.placed = self.now, nodes
@@ -178,18 +193,17 @@ class Site:
         """When the head is sure to fit, and the room on each node that it may use by then."""
         for time in sorted({until for node in self.nodes for _, until in self.holds(node)}):
             rooms = {node.name: self.room(node, time) for node in self.usable(head)}
-            if sum(covers(room, head.need) for room in rooms.values()) >= head.nodes:
+            if sum(map(head.slots_in, rooms.values())) >= head.slots:
                 return time, rooms
         raise AssertionError("the head can never fit")
 
     def easy_fit(self, job, head, shadow, rooms):
         def head_still_fits(node, chosen):
-            taken = {n.name for n in [node, *chosen]}
-            left = [
-                covers(room, head.need, *([job.need] if name in taken else []))
-                for name, room in rooms.items()
-            ]
-            return sum(left) >= head.nodes
+            left = {name: room.copy() for name, room in rooms.items()}
+            for taken in [node, *chosen]:
+                left.get(taken.name, Counter()).subtract(job.need)
+            before, after = (sum(map(head.slots_in, r.values())) for r in (rooms, left))
+            return after >= (before if job.stacks or head.stacks else head.slots)
 
         if self.now + job.limit_s <= shadow:
             return self.first_fit(job)
@@ -216,12 +230,15 @@ class Site:
                         rooms[node.name].subtract(job.need)
 
     def start_or_book(self, job, bookings, max_reservations):
-        def free_at(node, times, begin):
+        def slots_over(node, times, begin):
             within = [time for time in times if begin <= time < begin + job.limit_s]
-            return all(covers(self.room(node, time, bookings), job.need) for time in within)
+            return min(
+                (job.slots_in(self.room(node, t, bookings)) for t in within), default=job.slots
+            )
 
         def harmless(node, chosen):
-            return free_at(node, [start for _, start, nodes in bookings if node in nodes], self.now)
+            starts = [start for _, start, nodes in bookings if node in nodes]
+            return slots_over(node, starts, self.now) > chosen.count(node)
 
         if nodes := self.first_fit(job, harmless):
             self.start(job, nodes)
@@ -232,9 +249,9 @@ class Site:
         changes |= {t for j, start, _ in bookings for t in (start, start + j.limit_s)}
         times = sorted({max(time, self.now + 1) for time in {self.now, *changes}})
         for time in times:
-            nodes = [node for node in self.usable(job) if free_at(node, times, time)]
-            if len(nodes) >= job.nodes:
-                bookings.append((job, time, nodes[: job.nodes]))
+            nodes = [n for n in self.usable(job) for _ in range(slots_over(n, times, time))]
+            if len(nodes) >= job.slots:
+                bookings.append((job, time, nodes[: job.slots]))
                 return
 
 
@@ -293,7 +310,7 @@ def _cause(site, job, jobs, waiting, recorded):
     if not site.first_fit(job):
         rooms = [site.room(node) for node in site.usable(job)]
         enough = all(
-            sum(room[name] for room in rooms) >= amount * job.nodes
+            sum(room[name] for room in rooms) >= amount * job.slots
             for name, amount in (+job.need).items()
         )
         splittable = len(rooms) > 1 or job.slice
@@ -327,4 +344,13 @@ def _last_event(site, jobs, pool):
 def _request(job, site):
     limited = site.cluster.user_limit != UserLimit()
     wish = job.partition, job.constraint, job.gpu_type
-    return wish, job.nodes, job.cpus, job.mem_mb, job.gpus, job.limit_s, limited and job.user
+    return (
+        wish,
+        job.nodes,
+        job.min_nodes,
+        job.cpus,
+        job.mem_mb,
+        job.gpus,
+        job.limit_s,
+        limited and job.user,
+    )

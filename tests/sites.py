@@ -18,7 +18,7 @@ def history(*jobs, cluster=None):
 def as_history(jobs, cluster, recorded=False):
     rows = [
         asdict(replace(job, placed=None, devices=None))
-        | {"node_list": ",".join(node.name for node in job.placed) if recorded else None}
+        | {"node_list": ",".join(sorted({node.name for node in job.placed})) if recorded else None}
         | {"start": job.start if recorded else None, "gpus": float(job.gpus)}
         for job in jobs
     ]
@@ -35,7 +35,7 @@ def flat_site(seed, count=80):
     return _site(rng, [pool], request, count)
 
 
-def node_site(seed, count=80, fractions=False, width=1):
+def node_site(seed, count=80, fractions=False, stacks=False, width=1):
     """`width` multiplies the nodes, to go past the 64 of one word."""
     rng = random.Random(seed)
     overlap = frozenset({"all"} if seed % 3 == 0 else ())
@@ -54,6 +54,11 @@ def node_site(seed, count=80, fractions=False, width=1):
     def request():
         n = rng.choice([1, 1, 1, 1, 2, 2, 3]) * rng.choice([1, width // 2 + 1])
         job = {"nodes": n, "cpus": n * rng.choice([1, 2, 4, 4, 8]), "mem_mb": n * rng.randrange(9)}
+        if stacks and n > 1 and rng.random() < 0.6:
+            gpus = rng.choice([0, 0, n + 1, 2 * n])
+            cpus = 2 * gpus or rng.randrange(n, 7 * n)
+            job |= {"min_nodes": 1, "cpus": cpus, "mem_mb": cpus * rng.randrange(3), "gpus": gpus}
+            return job | {"partition": "gpu" if gpus else "cpu"}
         if rng.random() < 0.45:
             partition = rng.choice(["cpu", *overlap])
             return job | {"partition": partition, "constraint": rng.choice([None, None, "fast"])}

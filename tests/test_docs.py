@@ -39,5 +39,11 @@ def test_the_readmes_commands_run():
     assert {"report.html", "schedule.csv", "jobs.csv"} < {path.name for path in Path().iterdir()}
 
 
+def test_every_link_leads_to_a_file():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
 def test_ci_runs_the_readmes_test_command():
     assert blocks("README.md", "sh")[1].strip() in (ROOT / ".ci" / "run").read_text()

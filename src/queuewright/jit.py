@@ -57,7 +57,9 @@ def _cache_folder(package: Path) -> Path | None:
     elsewhere it would go on running the old code.
     """
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for source in (Path(__file__), *sorted(package.glob("*.py"))):
+    here = Path(__file__)
+    # Kernels take constants from the model, and those are compiled in.
+    for source in (here, *sorted([*package.glob("*.py"), *here.parent.glob("model/*.py")])):
         digest.update(source.read_bytes())
     root = os.environ.get("QW_CACHE_DIR") or platformdirs.user_cache_dir("queuewright")
     folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")

@@ -67,6 +67,18 @@ def test_a_record_that_exceeds_capacity_is_accepted_and_counted():
     assert (found.total_s["not_enough_free"], found.total_s["unexplained"]) == (10, 5)
 
 
+def test_nodes_that_have_moved_to_another_partition_since_are_still_followed():
+    cluster = Cluster(
+        tuple(Node(f"{p}{i}", 1, partitions=frozenset(p)) for p in "ab" for i in (1, 2))
+    )
+    moved = ran(0, 100, cpus=2, nodes=2, partition="a", node_list="b[1-2]")
+    waits = ran(1000, partition="b", node_list="b1")
+    assert causes_of_last(moved, waits, cluster=cluster) == {
+        "not_enough_free": 100,
+        "unexplained": 900,
+    }
+
+
 @pytest.mark.parametrize("policy", ["easy", "conservative"])
 def test_a_record_made_by_backfill_alone_leaves_next_to_nothing_unexplained(policy):
     site = qw.generate(nodes=30, days=6, load=0.9, seed=3)

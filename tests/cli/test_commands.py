@@ -45,7 +45,12 @@ def test_replay_writes_the_schedule_and_says_what_it_assumed(qw):
     said = qw("replay jobs.psv --policy SJF -o schedule.csv")
     schedule = pl.read_csv("schedule.csv").select("job_id", "user", "wait_s")
     assert schedule.rows() == [(1, "ann", 60), (2, "'=bob", 660), (3, "ann", 0)]
-    for part in ("4 jobs kept of 5 rows", "1 job step", "Capacity was inferred", "Never started"):
+    for part in (
+        "4 jobs kept of 5 rows",
+        "job steps (1)",
+        "Capacity was inferred",
+        "Never started",
+    ):
         assert part in said
 
 
@@ -110,6 +115,7 @@ def test_report_without_a_file_asks_sacct(qw, monkeypatch, tmp_path):
         ("replay jobs.psv --capacity 50%", "No job fits"),
         ("replay jobs.psv -o schedule.xlsx", ".csv"),
         ("replay jobs.psv --timezone Mars", "time zone"),
+        ("export jobs.psv --columns job_id,user -o x.csv", "--select"),
         ("replay", "HISTORY"),
         ("export jobs.psv", "--output"),
         ("reprot", "report"),
@@ -148,6 +154,18 @@ def test_help_loads_no_heavy_library():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "--timezone" in done.stdout
     assert not {"numba", "numpy", "polars"} & set(done.stdout.split())
+
+
+def test_a_closed_pipe_or_a_plain_locale_gives_no_traceback():
+    command = [sys.executable, "-m", "queuewright", "compare", "jobs.psv"]
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert b"60%" in subprocess.run(command, capture_output=True, env=ascii_only, check=True).stdout
+
+    closed, pipe = os.pipe()
+    os.close(closed)
+    done = subprocess.run([*command, "--json"], stdout=pipe, stderr=subprocess.PIPE)
+    os.close(pipe)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_only_json():

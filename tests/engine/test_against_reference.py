@@ -20,6 +20,7 @@ SITES = {
     "flat": flat_site,
     "nodes": node_site,
     "fractions": partial(node_site, fractions=True),
+    "stacks": partial(node_site, stacks=True),
 }
 SEEDS = range(int(os.environ.get("QW_TEST_SEEDS", 12)))
 
@@ -114,7 +115,7 @@ def assert_equal_causes(schedule, jobs, cluster):
     return Counter(found.sum().row(0, named=True))
 
 
-@pytest.mark.parametrize("site", ["flat", "nodes"])
+@pytest.mark.parametrize("site", ["flat", "nodes", "stacks"])
 def test_causes_of_a_replay_equal_the_reference(site):
     total = Counter()
     for seed in SEEDS:
@@ -123,7 +124,7 @@ def test_causes_of_a_replay_equal_the_reference(site):
         schedule = qw.replay(as_history(jobs, cluster), policy)
         reference.replay(jobs, cluster, policy)
         total += assert_equal_causes(schedule, [j for j in jobs if j.start is not None], cluster)
-    assert len(total) == (6 if site == "nodes" else 5)
+    assert len(total) == (5 if site == "flat" else 6)
 
 
 @pytest.mark.parametrize("site", ["flat", "nodes"])

@@ -21,6 +21,12 @@ def test_outages_land_on_the_historys_clock():
     assert read_cluster(EXAMPLE, epoch_s=1_769_580_000).outages == (Outage(0, 43_200),)
 
 
+def test_several_files_add_up(tmp_path):
+    (tmp_path / "more.toml").write_text(NODES + "[user_limit]\njobs = 3")
+    cluster = read_cluster(EXAMPLE, tmp_path / "more.toml")
+    assert (len(cluster.nodes), cluster.user_limit) == (82, UserLimit(jobs=3, gpus=64))
+
+
 def test_a_file_from_windows_and_untyped_gpus_are_read(tmp_path):
     (tmp_path / "c.toml").write_text(NODES + "gpus = 2", encoding="utf-8-sig", newline="\r\n")
     assert read_cluster(tmp_path / "c.toml").gpus == 4
@@ -29,9 +35,11 @@ def test_a_file_from_windows_and_untyped_gpus_are_read(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "nodes: Field required"),
+        ("", "needs 1 to"),
+        (NODES.replace("n[1-2]", ""), "nodes #1 names"),
+        (NODES + 'partitions = ["cpu"]\n[max_time_h]\ncpuu = 1', "partition cpuu"),
         ("NodeName=n[1-2] CPUs=4", "not TOML.*line 1"),
-        (NODES + "memory = 8", "nodes #1 memory"),
+        (NODES + "memory = 8", "nodes #1 memory.*Choose from names, cpus, mem_gb"),
         (NODES + "gpus = -1", "nodes #1 gpus"),
         (NODES * 2, "2 nodes named 'n1'"),
         (NODES.replace("1-2", "1-999999999"), "more than 200,000"),

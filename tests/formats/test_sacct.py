@@ -14,6 +14,7 @@ def test_a_job_gets_every_column(read):
         **{"job_id": "7", "user": "ada", "partition": "gpu", "name": "train"},
         **{"state": "COMPLETED", "submit": T, "start": T + 100, "end": T + 3700},
         **{"run_s": 3600, "limit_s": 86_400, "nodes": 2, "cpus": 8, "mem_mb": 8192, "gpus": 2},
+        "min_nodes": 2,
         **{"gpu_type_given": "a100", "node_list": "n[1,3]"},
     }
 
@@ -71,9 +72,9 @@ CASES = {
         {"End": "Unknown", "State": "RUNNING", "Elapsed": "01:00:00"},
         {"start": T + 10, "end": None, "run_s": 3600},
     ),
-    "a suspended job held its nodes from start to end": (
+    "a job does not run while it is suspended": (
         {"ElapsedRaw": 20, "Suspended": "00:00:40"},
-        {"run_s": 60},
+        {"run_s": 20, "end": T + 70},
     ),
     "Elapsed stands in for End": ({"End": None, "ElapsedRaw": 5}, {"end": T + 15}),
     "Elapsed stands in for Start": ({"Start": None, "ElapsedRaw": 5}, {"start": T + 65}),

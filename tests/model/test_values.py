@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
@@ -22,6 +22,8 @@ def test_a_history_fills_in_what_a_table_lacks():
         ({"submit": [0], "cpus": [-1]}, "out of range"),
         ({"submit": [0], "gpus": [float("nan")]}, "out of range"),
         ({"submit": [2**62]}, "out of range"),
+        ({"submit": [0], "run_s": [timedelta(seconds=9)]}, "in seconds"),
+        ({"submit": [0], "cpus": [0.5]}, "whole numbers"),
         ({"submit": ["noon"]}, "wrong type"),
         ({"submit": [datetime(2026, 1, 1)]}, "in seconds"),
     ],
@@ -38,6 +40,8 @@ def test_a_history_refuses_impossible_jobs(columns, cause):
         (lambda: Cluster((Node("a", 1), Node("a", 2))), "2 nodes named 'a'"),
         (lambda: Node("a", -1), "Node a"),
         (lambda: Node("a", 1, gpus={"h100": 0.5}), "Node a"),
+        (lambda: Node("a", 1, gpus=8), "by type"),
+        (lambda: Outage(0, 2**63), "before the year"),
         (lambda: Outage(5, 5), "end after"),
         (lambda: Cluster.flat(4).scaled(0), "above 0%"),
         (lambda: Policy.of("fifo"), "Choose from fcfs, easy"),
@@ -57,6 +61,16 @@ def test_scaling_multiplies_each_kind_of_node():
     assert (cluster.scaled(0.5).cpus, cluster.scaled(0.5).gpus) == (48, 4)
     assert cluster.scaled(1).nodes == cluster.nodes
     assert Cluster.flat(100, 8).scaled(1.25).nodes[0].gpus == {"": 10}
+
+
+def test_more_capacity_never_means_less_of_anything():
+    nodes = [Node(f"c{i}", 8, mem_mb=1 + i % 3) for i in range(7)]
+    cluster = Cluster((*nodes, *(Node(f"g{i}", 8, gpus={"a": 4}) for i in range(4))))
+    sizes = [cluster.scaled(percent / 100) for percent in range(50, 200, 5)]
+    for resource in ("cpus", "gpus"):
+        amounts = [getattr(size, resource) for size in sizes]
+        assert amounts == sorted(amounts)
+    assert cluster.scaled(2).scaled(2).gpus == 64
 
 
 def test_scaling_works_where_no_two_nodes_are_alike():

@@ -109,7 +109,7 @@ def test_hostile_names_stay_text(browser, tmp_path):
     ("job", "unlocks"),
     [
         ({"run_s": 5, "limit_s": 9}, "Start"),
-        ({"start": 3, "end": 5, "cpus": None, "limit_s": 9}, "NCPUS,NNodes,AllocTRES,NodeList"),
+        ({"start": 3, "end": 5, "cpus": None, "limit_s": 9}, "NCPUS,AllocTRES,NodeList"),
         ({"start": 0, "end": 0}, "Timelimit"),
         ({"start": 3, "cpus": None}, "Account"),
     ],

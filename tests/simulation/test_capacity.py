@@ -1,10 +1,11 @@
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
 import queuewright as qw
-from queuewright.simulation import capacity
+from queuewright.simulation import capacity, peaks
 from tests.sites import history
 
 
@@ -34,7 +35,7 @@ def test_slicing_a_long_history_changes_nothing(monkeypatch):
         jobs = qw.History(schedule.jobs.with_columns(node_list=node_list)).jobs
         whole = capacity.infer(jobs).nodes
         with monkeypatch.context() as patch:
-            patch.setattr(capacity, "SLICE_JOBS", len(jobs) // 7)
+            patch.setattr(peaks, "SLICE_JOBS", len(jobs) // 7)
             assert capacity.infer(jobs).nodes == whole
 
 
@@ -44,7 +45,7 @@ def test_a_pool_is_as_large_as_its_partitions_peak():
         ran(5, 20, cpus=2, partition="a", limit_s=600),
         ran(10, 20, cpus=3, partition="a"),
         ran(0, 9, cpus=1, partition="b", gpus=2, gpu_type_given="a100"),
-        ran(0, 9, cpus=1, partition="b", gpus=1, gpu_type="h100"),
+        ran(0, 9, cpus=1, partition="b", gpus=1, gpu_type_given="h100"),
     )
     cluster = qw.cluster_of(jobs)
     found = {node.name: (node.cpus, node.gpus) for node in cluster.nodes}
@@ -63,11 +64,45 @@ def test_a_node_gains_the_features_of_the_jobs_that_it_ran():
     assert qw.replay(jobs).table()["node_list"].to_list() == ["n1", "n2"]
 
 
-def test_uneven_shares_are_not_added_up():
-    jobs = history(
-        ran(0, 9, cpus=9, nodes=2, node_list="n[1-2]"), ran(0, 9, cpus=7, node_list="n2")
+def test_a_site_of_unevenly_split_jobs_is_recovered_and_explained():
+    """As after `sbatch -n 40`: the record does not say how many CPUs were on which node."""
+    rng = np.random.default_rng(0)
+    truth = qw.Cluster(tuple(qw.Node(f"n{i:02}", 32) for i in range(16)))
+    table = {"submit": np.arange(1500) * 260, "cpus": rng.integers(2, 70, 1500)}
+    asked = qw.History(
+        pl.DataFrame(table).with_columns(run_s=pl.Series(rng.integers(60, 6000, 1500)))
     )
-    assert [node.cpus for node in qw.cluster_of(jobs).nodes] == [5, 7]
+    real = qw.replay(asked, cluster=truth)
+    node_list = real.table()["node_list"]
+    jobs = real.jobs.with_columns(
+        node_list, nodes=node_list.str.count_matches(",") + 1, min_nodes=1
+    )
+    record = qw.History(jobs)
+
+    assert [node.cpus for node in qw.cluster_of(record).nodes] == [32] * 16
+    assert qw.wait_causes(qw.recorded(record)).overbooked_jobs == 0
+    assert qw.replay(record).jobs["wait_s"].mean() == pytest.approx(jobs["wait_s"].mean(), rel=0.25)
+
+
+@pytest.mark.parametrize(
+    "first", [ran(0, 1001), ran(0, 3000, run_s=2000)], ids=["by a second", "while suspended"]
+)
+def test_jobs_that_only_seem_to_overlap_do_not_double_a_node(first):
+    jobs = history(*(job | {"cpus": 8, "node_list": "n"} for job in (first, ran(1000, 2000))))
+    assert qw.cluster_of(jobs).cpus == 8
+
+
+def test_partitions_that_take_turns_share_a_pool():
+    jobs = [ran(i, i + 1, cpus=32, partition="ab"[i % 2]) for i in range(6)]
+    cluster = qw.cluster_of(history(*jobs, ran(0, 6, cpus=8, partition="c")))
+    assert [(node.name, node.cpus) for node in cluster.nodes] == [("a+b", 32), ("c", 8)]
+
+
+def test_a_renamed_gpu_type_is_the_same_cards():
+    names = [{"gpu_type_given": "a100"}, {"gpu_type_given": "nvidia_a100", "gpu_type": "ampere"}]
+    jobs = history(*(ran(i, i + 1, gpus=4, node_list="n") | name for i, name in enumerate(names)))
+    assert qw.cluster_of(jobs).gpus == 4
+    assert qw.replay(jobs).never_fit.is_empty()
 
 
 def test_a_job_that_was_given_two_types_still_fits():

@@ -46,10 +46,39 @@ def test_a_blocked_job_holds_up_only_its_own_partition():
     assert starts(jobs[0], {"partition": "a,b"}, cluster=cluster) == [0, 0]
 
 
-def test_a_job_with_no_node_count_takes_the_fewest_that_hold_it():
-    cluster = Cluster(tuple(Node(f"n{i}", 4) for i in range(3)))
-    schedule = qw.replay(history({"cpus": 8, "run_s": 1}, cluster=cluster))
-    assert schedule.table()["node_list"].item() == "n0,n1"
+@pytest.mark.parametrize(
+    ("job", "nodes"),
+    [
+        ({"cpus": 12}, "n0,n1"),
+        ({"cpus": 4, "mem_mb": 16}, "n0,n1"),
+        ({"cpus": 8, "nodes": 2}, "n0,n1"),
+        ({"cpus": 4, "nodes": 2}, "n0,n1"),
+        ({"cpus": 4, "nodes": 2, "min_nodes": 1}, "n0"),
+        ({"cpus": 3, "nodes": 2}, "n0"),
+        ({"cpus": 12, "nodes": 2, "min_nodes": 2}, "n0,n1"),
+        ({"cpus": 4, "gpus": 2}, "n1"),
+    ],
+)
+def test_a_job_keeps_its_node_count_only_if_it_was_split_evenly(job, nodes):
+    cluster = Cluster((Node("n0", 4, 8, {"t4": 1}), Node("n1", 8, 8, {"t4": 2})))
+    schedule = qw.replay(history(job | {"run_s": 1}, cluster=cluster))
+    assert schedule.table()["node_list"].item() == nodes
+
+
+def test_a_pool_beside_real_nodes_takes_part_of_a_job():
+    cluster = Cluster((Node("pool", 2, pooled=True), Node("a", 4), Node("b", 4)))
+    assert starts({"cpus": 8, "nodes": 2}, {"cpus": 2, "nodes": 2}, cluster=cluster) == [0, 0]
+
+
+def test_jobs_without_a_user_share_no_limit():
+    cluster = replace(Cluster.flat(8), user_limit=qw.UserLimit(jobs=1))
+    assert starts({}, {}, {"user": "ann"}, {"user": "ann"}, cluster=cluster) == [0, 0, 0, 10]
+
+
+def test_many_gpu_types_are_no_obstacle_if_few_share_a_node():
+    nodes = [Node(f"n{i}", 64, 2**20, {f"a{i}": 4, f"b{i}": 3}) for i in range(12)]
+    jobs = [{"gpus": 3, "gpu_type": name} for name in ("a7", "b7", "b7", "b8")]
+    assert starts(*jobs, cluster=Cluster(tuple(nodes))) == [0, 0, 10, 0]
 
 
 def test_a_missing_limit_is_the_partitions_or_a_constant_and_never_the_run_time():
@@ -60,7 +89,7 @@ def test_a_missing_limit_is_the_partitions_or_a_constant_and_never_the_run_time(
             {"limit_s": None, "run_s": 1},
         ]
         cluster = replace(Cluster.flat(2), **rules)
-        return starts(*[job | {"partition": "p"} for job in jobs], cluster=cluster)[2] == 0
+        return starts(*[job | {"partition": "p,q"} for job in jobs], cluster=cluster)[2] == 0
 
     assert backfills(DEFAULT_LIMIT_S)
     assert not backfills(DEFAULT_LIMIT_S - 1)
@@ -75,6 +104,11 @@ def test_a_job_that_outran_its_limit_runs_as_long_again():
 def test_memory_does_not_bind_on_a_node_that_states_none():
     cluster = Cluster((Node("small", 2, mem_mb=10), Node("unknown", 2)))
     assert starts(*[{"mem_mb": 10**6}] * 3, cluster=cluster) == [0, 0, 10]
+
+
+def test_coarse_memory_never_lets_in_too_much():
+    cluster = Cluster((Node("n", 128, 1_024_000, dict.fromkeys("abcd", 14)),))
+    assert starts(*[{"mem_mb": 512_001}] * 2, {"mem_mb": 10**9}, cluster=cluster) == [0, 10]
 
 
 def test_huge_nodes_with_mixed_gpus_still_fit_a_job_that_needs_all_of_one():

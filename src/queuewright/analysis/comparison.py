@@ -73,6 +73,7 @@ def compare(
     workers: int | None = None,
 ) -> pl.DataFrame:
     """A row of figures for each policy. Changes are from the first."""
+    policies = [policies] if isinstance(policies, str) else policies
     results = outcomes(history, [Policy.of(policy) for policy in policies], cluster, workers)
     return pl.DataFrame([outcome.figures() for outcome in results])
 
@@ -142,7 +143,7 @@ def _loser(jobs: pl.DataFrame) -> Loser | None:
             jobs.group_by(labels(jobs, by))
             .agg(pl.len(), pl.mean("extra_s"))
             .drop_nulls()
-            .filter(pl.col("len") >= min(_FEWEST_LOSERS, len(jobs) // 10), pl.col("extra_s") >= 1)
+            .filter(pl.col("len") >= _FEWEST_LOSERS, pl.col("extra_s") >= 1)
             .sort(-pl.col("extra_s"), "group")
         )
         losers += [Loser(by, *row) for row in worst.head(1).iter_rows()]

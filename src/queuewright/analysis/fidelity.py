@@ -8,11 +8,14 @@ from queuewright.analysis.periods import Period, complete_from, period_for, peri
 from queuewright.simulation.schedule import Schedule
 
 _FEWEST_JOBS = 20  # a period with no more than this is noise
+_LEAST_WAIT_S = 5  # a scheduler may take this long to notice a job
 _GRADES = {0.25: "close", 0.6: "rough"}
 
 
 @dataclass(frozen=True)
 class Fidelity:
+    jobs: int
+    """Those compared."""
     recorded_mean_wait_s: float
     replayed_mean_wait_s: float
     period: Period
@@ -45,6 +48,6 @@ def fidelity(record: Schedule, replay: Schedule) -> Fidelity:
     )
     recorded_s = float(periods["recorded"].sum())
     off_s = float((periods["replayed"] - periods["recorded"]).abs().sum())
-    error = off_s / recorded_s if recorded_s else None
+    error = off_s / recorded_s if recorded_s > _LEAST_WAIT_S * len(periods) else None
     recorded_mean_s, replayed_mean_s = covered.select(means).row(0)
-    return Fidelity(recorded_mean_s, replayed_mean_s, period, periods, error)
+    return Fidelity(len(covered), recorded_mean_s, replayed_mean_s, period, periods, error)

@@ -38,7 +38,8 @@ class Replays:
     policies: list[Outcome]
     causes: WaitCauses
     """Of the baseline."""
-    accurate_limits: WhatIf
+    accurate_limits: WhatIf | None
+    """None where most jobs state no limit."""
     best_order: WhatIf | None
 
     @property
@@ -55,6 +56,15 @@ class Study:
     complete_from: int
     record: Record | None
     replays: Replays | None
+
+    @property
+    def never_started(self) -> pl.DataFrame:
+        """The `submit` of each, and when it `left` the queue or else the history ends."""
+        jobs = self.history.jobs
+        last = jobs.select(pl.max_horizontal(pl.col("submit", "start", "end").max())).item()
+        left = pl.coalesce("end", pl.when(pl.col("state") == "PENDING").then(last), "submit")
+        unstarted = jobs.filter(pl.col("run_s").is_null(), pl.col("start").is_null())
+        return unstarted.select("submit", left=left.clip("submit"))
 
     @property
     def lead_in_share(self) -> float:
@@ -95,9 +105,11 @@ def _replays(
     results = outcomes(history, policies, cluster, workers, stage("Replaying the policies"))
     baseline, *others = (outcome.schedule for outcome in results)
     causes = wait_causes(baseline, progress=stage("Explaining the replayed waits"))
-    limits = accurate_limits(baseline, stage("Replaying with accurate time limits"))
+    limits = None
+    if baseline.jobs["limit_s"].count() > len(baseline.jobs) / 2:
+        limits = accurate_limits(baseline, stage("Replaying with accurate time limits"))
     order = best_order(baseline, others)
 
     stage("Pricing the gains in hardware")
     worth = HardwareWorth(baseline)
-    return Replays(results, causes, worth.priced(limits), order and worth.priced(order))
+    return Replays(results, causes, limits and worth.priced(limits), order and worth.priced(order))

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 import polars as pl
 
 from queuewright.analysis.comparison import Change, change
+from queuewright.model.cluster import MAX_NODES, Cluster
 from queuewright.simulation.replay import Progress, replay
 from queuewright.simulation.schedule import Schedule
 
@@ -65,27 +67,36 @@ class HardwareWorth:
 
     def __init__(self, baseline: Schedule) -> None:
         self._baseline = baseline
-        self._waits: dict[float, pl.DataFrame] = {1.0: baseline.jobs.select("submit", "wait_s")}
+        self._waits: dict[float, pl.DataFrame] = {}
 
     def priced(self, what_if: WhatIf) -> WhatIf:
         if not what_if.helps:
             return what_if
+        base = self._baseline
         later = pl.col("wait_s").filter(pl.col("submit") >= what_if.since).mean()
         target_s = what_if.schedule.jobs.select(later).item()
-        last_factor, last_s = 1.0, self._waits[1.0].select(later).item()
+        last_growth, last_s = 0.0, base.jobs.select(later).item()
         for factor in _CAPACITIES:
-            mean_s = self._at(factor).select(later).item()
+            if factor * len(base.cluster.nodes) > 0.9 * MAX_NODES:
+                break
+            # Nodes come whole, so a small cluster grows by more or less than the factor.
+            cluster = base.cluster.scaled(factor)
+            pairs = (cluster.cpus, base.cluster.cpus), (cluster.gpus, base.cluster.gpus)
+            growth = fmean(new / old - 1 for new, old in pairs if old)
+            if growth <= last_growth:
+                continue
+            mean_s = self._on(cluster, factor).select(later).item()
             if mean_s <= target_s:
-                worth = np.interp(target_s, (mean_s, last_s), (factor, last_factor)) - 1
+                worth = np.interp(target_s, (mean_s, last_s), (growth, last_growth))
                 return replace(what_if, hardware_worth=float(worth))
-            last_factor, last_s = factor, mean_s
+            last_growth, last_s = growth, mean_s
         return what_if
 
-    def _at(self, factor: float) -> pl.DataFrame:
+    def _on(self, cluster: Cluster, factor: float) -> pl.DataFrame:
         if factor not in self._waits:
             base = self._baseline
             assert base.policy is not None
-            jobs = replay(base.history, base.policy, cluster=base.cluster.scaled(factor)).jobs
-            same_jobs = jobs.join(base.jobs, on="row", how="semi")
-            self._waits[factor] = same_jobs.select("submit", "wait_s")
+            jobs = replay(base.history, base.policy, cluster=cluster).jobs
+            same_jobs = jobs.select("row", "submit", "wait_s").join(base.jobs, "row", "semi")
+            self._waits[factor] = same_jobs
         return self._waits[factor]

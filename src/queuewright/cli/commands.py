@@ -62,7 +62,7 @@ def report(
         history: Output of sacct, or an SWF log. Without one, sacct is asked for the last 90 days.
         output: The HTML file to write.
     """
-    check_output(output, history, hardware.cluster)
+    check_output(output, history, *hardware.cluster)
     with common.working() as stage:
         from queuewright.cli import results
 
@@ -89,7 +89,7 @@ def replay(
         policy: fcfs, easy, conservative, sjf, saf, wfp3, unicep, f1 to f4, or your own FILE.py.
         output: Where to write the schedule, as .csv or .parquet.
     """
-    check_output(output, history, hardware.cluster)
+    check_output(output, history, *hardware.cluster)
     with common.working() as stage:
         from queuewright.cli import results
         from queuewright.formats import write_table

@@ -67,15 +67,15 @@ class Reading:
 @Parameter(name="*", group="The cluster")
 @dataclass(frozen=True)
 class Hardware:
-    cluster: Path | None = None
-    """A cluster.toml. By default, capacity is taken or inferred from the history."""
+    cluster: tuple[Path, ...] = ()
+    """A cluster.toml, or several. By default, capacity is taken or inferred from the history."""
 
     def described(self, history: "History") -> "Cluster | None":
-        if self.cluster is None:
+        if not self.cluster:
             return None
         from queuewright.formats.cluster_toml import read_cluster
 
-        return read_cluster(self.cluster, epoch_s=history.epoch_s or 0)
+        return read_cluster(*self.cluster, epoch_s=history.epoch_s or 0)
 
 
 @Parameter(name="*", group="The cluster")
@@ -109,6 +109,8 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
         return
     if not output.parent.is_dir():
         raise InputError(f"{output} cannot be written: there is no folder {output.parent}.")
+    if not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise InputError(f"{output} cannot be written: permission denied. Choose another with -o.")
     for path in inputs:
         if path and path.is_file() and output.exists() and output.samefile(path):
             raise InputError(f"{output} is also an input. Give the output another name.")

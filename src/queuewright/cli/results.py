@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from rich.table import Table
+
 from queuewright.analysis.comparison import Outcome
 from queuewright.analysis.metrics import summarize
 from queuewright.analysis.study import Study
@@ -15,7 +17,13 @@ from queuewright.simulation.schedule import Schedule
 
 def of_export(history: History, output: Path) -> Result:
     figures = _source(history) | {"jobs": len(history.jobs), "output": str(output)}
-    return Result(figures, [f"Wrote {output}"], accounting.of_reading(history))
+    notes = accounting.of_reading(history)
+    if history.cluster and ".swf" not in output.name.lower():
+        notes.append(
+            f"A table has no place for the log's capacity, {accounting.describe(history.cluster)}."
+            " To replay it on that, give --cluster."
+        )
+    return Result(figures, [f"Wrote {output}"], notes)
 
 
 def of_replay(schedule: Schedule, output: Path | None) -> Result:
@@ -66,7 +74,7 @@ def of_comparison(outcomes: list[Outcome]) -> Result:
 
 def of_report(study: Study, output: Path) -> Result:
     record, replays = study.record, study.replays
-    suggestions = answer.suggestions(study)
+    suggestions, limits = answer.suggestions(study), replays and replays.accurate_limits
     figures = (_setting(replays.baseline) if replays else _source(study.history)) | {
         **vars(study.waits),
         "generated": study.history.generated,
@@ -76,18 +84,18 @@ def of_report(study: Study, output: Path) -> Result:
         "overbooked_jobs": record and record.causes.overbooked_jobs,
         "replay_error": record and record.fidelity.error,
         "replayed_causes_s": replays and replays.causes.total_s,
-        "accurate_limits_change": replays and replays.accurate_limits.change.mean_wait,
+        "accurate_limits_change": limits and limits.change.mean_wait,
         "policies": replays and [outcome.figures() for outcome in replays.policies],
         "output": str(output),
     }
-    lines = [
+    lines: list[str | Table] = [
         *["This site and its jobs are generated."] * study.history.generated,
         " ".join(answer.sentences(study)),
         *(f"  {signed_percent(s.mean_wait_change)} mean wait: {s.title}" for s in suggestions),
         *([answer.trust(record.fidelity)] if record else []),
         f"Wrote {output}",
     ]
-    return Result(figures, [*lines], accounting.of_study(study))
+    return Result(figures, lines, accounting.of_study(study))
 
 
 def _source(history: History) -> dict[str, object]:

@@ -57,7 +57,10 @@ def progress() -> Iterator["Stages"]:
 
 def show(result: Result, *, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(result.figures | {"notes": result.notes}, indent=2, allow_nan=False))
+        print(
+            json.dumps(result.figures | {"notes": result.notes}, indent=2, allow_nan=False),
+            flush=True,
+        )
         return
     console = Console(highlight=False)
     if not console.is_terminal:

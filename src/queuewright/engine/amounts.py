@@ -14,7 +14,7 @@ from queuewright.errors import InputError
 from queuewright.jit import inline
 
 CPUS, MEMORY, GPUS = range(3)
-"""The first three fields. One follows for each GPU type that shares a node with another."""
+"""The first three fields. More follow where nodes mix GPU types."""
 
 PLENTY = 2**63 - 1
 """Room that covers every need."""
@@ -34,13 +34,13 @@ class Layout(NamedTuple):
     @classmethod
     def holding(cls, most: NDArray[np.int64]) -> Self:
         """The layout for amounts of at most `most`."""
-        bits = np.array([int(amount).bit_length() for amount in most])
+        bits = np.array([int(amount + 1 + amount // 256).bit_length() for amount in most])
         left = _BITS - int((bits + _OVERHEAD_BITS).sum())
         dropped = np.zeros_like(bits)
         dropped[MEMORY] = max(-left, 0)
         if left < 0 and bits[MEMORY] + left < _LEAST_MEMORY_BITS:
             raise InputError(
-                "The cluster's nodes are too large, or mix too many GPU types, to be replayed. "
+                "A node is too large, or mixes too many GPU types, to be replayed. "
                 "Describe a node that mixes GPU types as several nodes."
             )
         width = bits - dropped + 1 + max(left, 0) // len(bits)
@@ -51,8 +51,12 @@ class Layout(NamedTuple):
         return int((1 << (self.shift + self.width)).sum())
 
     def pack(self, amounts: NDArray[np.int64]) -> NDArray[np.int64]:
-        """One integer for each row of `amounts`, which has a column for each resource."""
-        packed: NDArray[np.int64] = (amounts >> self.dropped) @ (1 << self.shift)
+        """One integer for each row of `amounts`, which has a column for each resource.
+
+        An amount above all that the layout was made for stays above it.
+        """
+        units = np.minimum(-(-amounts >> self.dropped), (1 << self.width - 1) - 1)
+        packed: NDArray[np.int64] = units @ (1 << self.shift)
         return packed
 
 

@@ -37,13 +37,18 @@ class Audit(NamedTuple):
     """The schedule to follow, and what is learned of it."""
 
     recorded: bool  # else it is a replay, in which a job that fits waits only for one ahead
+    guessed: bool  # some jobs stack, and the record does not say how
     start: Ints  # by job
     by_start: Indices  # the jobs in order of starting
-    placed: Indices  # by slot; NO_NODE where the record does not say
+    placed: Indices  # by slot; NO_NODE past the nodes that the record names
     possible: NDArray[np.bool_]  # by request: it would fit the empty cluster
     share: Ints  # [request, resource], unpacked, with GPUs in thousandths
     set_free: Ints  # [node set, resource]: summed over its nodes
-    blocked: Indices  # scratch: the first jobs of the lines that do not fit
+    sets_of_nodes: Ints  # each node's sets, one node after another
+    first_set: Ints  # by node, then the total: its part of those
+    wanted_sets: Indices  # scratch: the node sets of the lines that do not fit
+    soonest: Ints  # scratch, by node set: the first start of any of those lines
+    soonest_older: Ints  # the same, of those seen so far
     cause: Ints  # by request: at present
     since: Ints  # by request: when its clocks were last read
     clock: Ints  # [request, cause]
@@ -103,27 +108,47 @@ def _start(sim: Sim, audit: Audit, job: int) -> None:
 @inline
 def _place(sim: Sim, audit: Audit, request: Request, job: int) -> bool:
     """Fill the job's slots. False if its nodes are too far overbooked to keep count."""
-    first, end = sim.work.first_slot[job], sim.work.first_slot[job + 1]
-    if audit.placed[first] != NO_NODE:
-        for slot in range(first, end):
-            sim.placed[slot] = audit.placed[slot]
-    elif not (audit.possible[sim.work.request_of[job]] and find_nodes(sim, request, job, False)):
-        audit.overbooked[job] = True
-        slot = signed(first)
+    index, guard = sim.work.request_of[job], sim.state.guard
+    first, end = signed(sim.work.first_slot[job]), signed(sim.work.first_slot[job + 1])
+    slot = first
+    while slot < end and audit.placed[slot] != NO_NODE:
+        sim.placed[slot] = audit.placed[slot]
+        slot += 1
+    if slot == first and audit.possible[index] and find_nodes(sim, request, job, False):
+        slot = end
+    elif slot == first:
         for node in range(request.first_node, request.end_node):
             if slot < end and allows(sim.work, request, node):
                 sim.placed[slot] = node
                 slot += 1
-        if slot < end:
-            return False
+    if request.stacks:
+        slot = _stack_rest(sim, request, first, slot, end)
 
-    guard, countable = sim.state.guard, True
-    for slot in range(first, end):
-        node = sim.placed[slot]
-        audit.overbooked[job] |= not hosts(sim, request, node)
+    fits = countable = slot == end
+    for node in sim.placed[first:slot]:
+        fits &= hosts(sim, request, node)
         countable &= covers(sim.free[node] + (guard >> 1), request.need, guard)
         countable &= sim.nodes[node].end_change + 2 <= sim.nodes[node].max_change
+    # Where the split of jobs over their nodes is guessed, only the total is evidence.
+    audit.overbooked[job] = not (_enough_in_all(audit, request, index) if audit.guessed else fits)
     return countable
+
+
+@inline
+def _stack_rest(sim: Sim, request: Request, first: int, slot: int, end: int) -> int:
+    """A record names a job's nodes but not its share of each. Fill them in turn, as Slurm does."""
+    guard, named = sim.state.guard, slot
+    for slack in (0, guard >> 1):
+        for node in sim.placed[first:named]:
+            if slot == end:
+                break
+            nth = 1
+            for taken in sim.placed[first:slot]:
+                nth += taken == node
+            while slot < end and covers(sim.free[node] + slack, nth * request.need, guard):
+                sim.placed[slot] = node
+                slot, nth = slot + 1, nth + 1
+    return slot
 
 
 @inline
@@ -132,57 +157,91 @@ def _judge(sim: Sim, audit: Audit, pool: Pool) -> None:
     pool.due = False
     room = opened_room(sim, pool)[0]
     close_nodes(sim, pool)
-    blocked = 0
     for at in range(pool.first_line, pool.end_line):
         line = sim.lines[at]
-        index = line.request
-        request, possible = sim.work.requests[index], audit.possible[index]
-        hopeful = possible and covers(room, line.probe, sim.state.guard)
-        if in_outage(sim) or at_limit(sim, request):
-            cause, line.probe = Cause.OUTAGE if in_outage(sim) else Cause.LIMIT, 0
-        elif hopeful and find_nodes(sim, request, line.job, False):
-            cause, line.probe = Cause.KEPT_BACK, 0
-        else:
-            enough = possible and _enough_in_all(audit, request, index)
-            cause, line.probe = Cause.FRAGMENTED if enough else Cause.NOT_ENOUGH_FREE, request.share
-            audit.blocked[blocked] = line.job
-            blocked += 1
-        _tick(sim, audit, index)
-        audit.cause[index] = cause.value
-
+        cause = _cause(sim, audit, line, room)
+        if cause != audit.cause[line.request] or cause == Cause.KEPT_BACK.value:
+            _tick(sim, audit, line.request)
+            audit.cause[line.request] = cause
     if audit.recorded:
-        for at in range(pool.first_line, pool.end_line):
-            line = sim.lines[at]
-            fits = audit.cause[line.request] == Cause.KEPT_BACK.value
-            if fits and not _in_the_way(sim, audit, line, blocked):
-                audit.cause[line.request] = Cause.UNEXPLAINED.value
+        _find_unexplained(sim, audit, pool)
 
 
 @inline
-def _in_the_way(sim: Sim, audit: Audit, line: Line, blocked: int) -> bool:
-    """Whether a job that fits would, by its limit, have held a node that a job ahead could use
-    when that one really started.
+def _cause(sim: Sim, audit: Audit, line: Line, room: int) -> int:
+    request, possible = sim.work.requests[line.request], audit.possible[line.request]
+    hopeful = possible and covers(room, line.probe, sim.state.guard)
+    line.probe = 0
+    if in_outage(sim):
+        return Cause.OUTAGE.value
+    if at_limit(sim, request):
+        return Cause.LIMIT.value
+    if hopeful and find_nodes(sim, request, line.job, False):
+        return Cause.KEPT_BACK.value
+    line.probe = request.share
+    splittable = request.first_node + 1 < request.end_node or request.gpu_slice > 0
+    if possible and splittable and _enough_in_all(audit, request, line.request):
+        return Cause.FRAGMENTED.value
+    return Cause.NOT_ENOUGH_FREE.value
+
+
+@inline
+def _find_unexplained(sim: Sim, audit: Audit, pool: Pool) -> None:
+    """A job that fits is kept back only if, by its limit, it would have held a node that a job
+    ahead could use when that one really started.
 
     A record shows neither priorities nor reservations, so a job that does not fit counts as
-    ahead if it came or started sooner. `find_nodes` has left the nodes in the job's slots.
+    ahead if it came or started sooner. `find_nodes` has left each job's nodes in its slots.
     """
+    lines, count = sim.lines[pool.first_line : pool.end_line], 0
+    for i in range(len(lines)):
+        if _is_blocked(audit, lines[i]):
+            node_set = sim.work.requests[lines[i].request].node_set
+            if audit.soonest[node_set] == NEVER:
+                audit.wanted_sets[count] = node_set
+                count += 1
+            audit.soonest[node_set] = min(audit.soonest[node_set], audit.start[lines[i].job])
+
+    for i in range(len(lines)):  # oldest first
+        line = lines[i]
+        if _is_blocked(audit, line):
+            node_set = sim.work.requests[line.request].node_set
+            audit.soonest_older[node_set] = min(
+                audit.soonest_older[node_set], audit.start[line.job]
+            )
+        elif audit.cause[line.request] == Cause.KEPT_BACK.value and not _in_the_way(
+            sim, audit, line, count
+        ):
+            audit.cause[line.request] = Cause.UNEXPLAINED.value
+
+    for node_set in audit.wanted_sets[:count]:
+        audit.soonest[node_set] = audit.soonest_older[node_set] = NEVER
+
+
+@inline
+def _is_blocked(audit: Audit, line: Line) -> bool:
+    return (
+        Cause.NOT_ENOUGH_FREE.value <= signed(audit.cause[line.request]) <= Cause.FRAGMENTED.value
+    )
+
+
+@inline
+def _in_the_way(sim: Sim, audit: Audit, line: Line, wanted_sets: int) -> bool:
     job, until = line.job, sim.state.now + line.limit_s
-    for i in range(blocked):
-        rival = audit.blocked[i]
-        if audit.start[rival] < until and (rival < job or audit.start[rival] < audit.start[job]):
-            wanted = sim.work.requests[sim.work.request_of[rival]]
+    for node_set in audit.wanted_sets[:wanted_sets]:
+        if audit.soonest_older[node_set] < until or audit.soonest[node_set] < min(
+            until, audit.start[job]
+        ):
             for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
-                if allows(sim.work, wanted, sim.placed[slot]):
+                if in_set(sim.work, node_set, sim.placed[slot]):
                     return True
     return False
 
 
 @inline
 def _enough_in_all(audit: Audit, request: Request, index: int) -> bool:
-    if request.first_node + 1 == request.end_node and not request.gpu_slice:
-        return False  # one node is short of something, if only by being overbooked
     for resource in range(audit.share.shape[1]):
-        wanted = request.nodes * audit.share[index, resource]
+        wanted = request.slots * audit.share[index, resource]
         if wanted > max(audit.set_free[request.node_set, resource], 0):
             return False
     return True
@@ -191,12 +250,11 @@ def _enough_in_all(audit: Audit, request: Request, index: int) -> bool:
 @inline
 def _count_free(sim: Sim, audit: Audit, job: int, sign: int) -> None:
     share = audit.share[sim.work.request_of[job]]
-    for node_set in range(len(audit.set_free)):
-        nodes = 0
-        for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
-            nodes += in_set(sim.work, node_set, sim.placed[slot])
-        for resource in range(len(share)):
-            audit.set_free[node_set, resource] += sign * nodes * share[resource]
+    for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
+        node = sim.placed[slot]
+        for node_set in audit.sets_of_nodes[audit.first_set[node] : audit.first_set[node + 1]]:
+            for resource in range(len(share)):
+                audit.set_free[node_set, resource] += sign * share[resource]
 
 
 @inline

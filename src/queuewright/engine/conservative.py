@@ -5,7 +5,7 @@ jobs. They matter only to a job that could otherwise start now, so they are made
 """
 
 from queuewright.engine.amounts import covers
-from queuewright.engine.nodes import allows, find_nodes
+from queuewright.engine.nodes import allows, find_nodes, most_on_a_node
 from queuewright.engine.queue import at_limit, dequeue, drop_line, move_up
 from queuewright.engine.reservation import claim
 from queuewright.engine.running import start_job
@@ -58,38 +58,46 @@ def _plan(sim: Sim, pool: Pool, nth: int) -> None:
             sim.gap_from[node] = time if allows(sim.work, request, node) else NEVER
 
     while True:
-        pool.end_claim, pool.shadow = pool.first_node, NEVER - 1
+        pool.end_claim, pool.shadow = pool.first_claim, NEVER - 1
         for node in range(request.first_node, request.end_node):
             if sim.gap_from[node] < pool.shadow:
-                gap = _first_gap(sim, node, request, max(time, sim.gap_from[node]), pool.shadow)
-                sim.gap_from[node] = gap
-                claim(sim, pool, request, node, gap)
+                _claim_gaps(sim, pool, request, node, max(time, sim.gap_from[node]))
                 if pool.shadow == time:
                     break
         # A node that is ready sooner than the others may be taken again by then.
         time = pool.shadow
-        if sim.claims[pool.first_node].ready == time:
+        if sim.claims[pool.first_claim].ready == time:
             break
     sim.bookings[nth].time = time
-    for i in range(request.nodes):
-        sim.placed[sim.work.first_slot[job] + i] = sim.claims[pool.first_node + i].node
+    for i in range(request.slots):
+        sim.placed[sim.work.first_slot[job] + i] = sim.claims[pool.first_claim + i].node
 
 
 @inline
-def _first_gap(sim: Sim, node: int, request: Request, start: int, deadline: int) -> int:
+def _claim_gaps(sim: Sim, pool: Pool, request: Request, node: int, start: int) -> None:
+    for nth in range(1, most_on_a_node(request) + 1):
+        start = _first_gap(sim, node, nth * request.need, request.limit_s, start, pool.shadow)
+        if nth == 1:
+            sim.gap_from[node] = start
+        if not claim(sim, pool, request, node, start):
+            break
+
+
+@inline
+def _first_gap(sim: Sim, node: int, need: int, limit_s: int, start: int, deadline: int) -> int:
     """When, from `start` on, the node has room for a whole limit; past the deadline, a bound."""
     room = sim.free[node]
     for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
         time = time_of(sim.timeline[i].moment)
         if time > start:
-            if not covers(room, request.need, sim.state.guard):
+            if not covers(room, need, sim.state.guard):
                 start = time
                 if start > deadline:
                     return start
-            elif time >= start + request.limit_s:
+            elif time >= start + limit_s:
                 return start
         room += sim.timeline[i].amount
-    return start if covers(room, request.need, sim.state.guard) else NEVER
+    return start if covers(room, need, sim.state.guard) else NEVER
 
 
 @inline

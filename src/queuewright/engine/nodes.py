@@ -29,9 +29,11 @@ def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
     pool, slot = sim.pools[request.pool], sim.work.first_slot[job]
     if pool.flat:
         node = sim.placed[slot] = pool.first_node
-        return hosts(sim, request, node) and not (mind_plans and _in_the_way(sim, request, node))
+        return hosts(sim, request, node) and not (
+            mind_plans and _is_promised(sim, request, node, 1)
+        )
 
-    end_slot, surplus = slot + request.nodes, signed(pool.surplus)
+    end_slot, surplus = slot + request.slots, 0 if request.stacks else signed(pool.surplus)
     for word in range(request.first_node // WORD, (request.end_node + WORD - 1) // WORD):
         nodes = sim.work.allowed[request.node_set, word]
         nodes &= _with_room(sim.free, word, request.share, sim.state.guard)
@@ -40,30 +42,44 @@ def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
             nodes &= nodes - ONE
             if not hosts(sim, request, node):
                 continue
-            if mind_plans and _in_the_way(sim, request, node):
+            if mind_plans and _is_promised(sim, request, node, 1):
                 if surplus == 0:
                     continue
                 surplus -= 1
-            sim.placed[slot] = node
-            slot += 1
-            if slot == end_slot:
-                return True
+            for nth in range(1, most_on_a_node(request) + 1):
+                if nth > 1 and not _takes_another(sim, request, node, nth, mind_plans):
+                    break
+                sim.placed[slot] = node
+                slot += 1
+                if slot == end_slot:
+                    return True
     return False
 
 
 @inline
-def _in_the_way(sim: Sim, request: Request, node: int) -> bool:
-    """Whether a reservation on this node would find too little room, were the job to start."""
-    state = sim.state
+def most_on_a_node(request: Request) -> int:
+    return signed(request.slots) if request.stacks else 1
+
+
+@inline
+def _takes_another(sim: Sim, request: Request, node: int, nth: int, mind_plans: bool) -> bool:
+    fits = covers(sim.free[node], nth * request.need, sim.state.guard)
+    return fits and not (mind_plans and _is_promised(sim, request, node, nth))
+
+
+@inline
+def _is_promised(sim: Sim, request: Request, node: int, slots: int) -> bool:
+    """Whether a reservation on this node would find too little room, were these slots taken."""
+    state, need = sim.state, slots * request.need
     if state.backfill != Backfill.CONSERVATIVE:
-        return not covers(sim.spare[node], request.need, state.guard)
+        return not covers(sim.spare[node], need, state.guard)
     room = sim.free[node]
     for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
         moment = sim.timeline[i].moment
         if time_of(moment) >= state.now + request.limit_s:
             break
         room += sim.timeline[i].amount
-        if moment == takes_at(time_of(moment)) and not covers(room, request.need, state.guard):
+        if moment == takes_at(time_of(moment)) and not covers(room, need, state.guard):
             return True
     return False
 
@@ -112,8 +128,8 @@ def _fullest_device(sim: Sim, request: Request, node: int) -> int:
 
 @inline
 def _can_share(device: Device, request: Request) -> bool:
-    same_type = device.gpu == request.need - request.share
-    return same_type and device.used + request.gpu_slice <= WHOLE_GPU
+    gpu = request.need - request.share
+    return device.gpu & gpu == gpu and device.used + request.gpu_slice <= WHOLE_GPU
 
 
 @inline
@@ -182,12 +198,14 @@ def close_nodes(sim: Sim, pool: Pool) -> None:
 
 
 @kernel
-def count_hosts(work: Workload, capacity: Ints, guard: int, hosts: Ints) -> None:
-    """For each request, the nodes that could take its share when empty, up to those it needs."""
+def count_slots(work: Workload, capacity: Ints, guard: int, found: Ints) -> None:
+    """For each request, how many of its slots the empty cluster has room for."""
     for index in range(len(work.requests)):
         request = work.requests[index]
         for node in range(request.first_node, request.end_node):
-            if allows(work, request, node) and covers(capacity[node] | guard, request.need, guard):
-                hosts[index] += 1
-                if hosts[index] == request.nodes:
+            for nth in range(1, allows(work, request, node) * most_on_a_node(request) + 1):
+                if not covers(capacity[node] | guard, nth * request.need, guard):
                     break
+                found[index] += 1
+            if found[index] >= request.slots:
+                break

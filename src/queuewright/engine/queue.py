@@ -3,7 +3,7 @@
 import math
 
 from queuewright.engine.records import Table
-from queuewright.engine.state import NO_JOB, Line, Pool, Request, Sim
+from queuewright.engine.state import NO_JOB, NO_USER, Line, Pool, Request, Sim
 from queuewright.jit import ONE, inline, signed, unsigned
 from queuewright.model.policy import Form, Order
 
@@ -114,7 +114,7 @@ def wake_all(sim: Sim) -> None:
 @inline
 def at_limit(sim: Sim, request: Request) -> bool:
     """Whether starting this request would take its user past a limit."""
-    if not sim.state.limited:
+    if not sim.state.limited or request.user == NO_USER:
         return False
     used, limit = sim.usage[request.user], sim.work.user_limit
     return (

@@ -6,7 +6,7 @@ would give, but while the head stays the same only nodes that have gained room a
 """
 
 from queuewright.engine.amounts import PLENTY, covers
-from queuewright.engine.nodes import allows, open_node
+from queuewright.engine.nodes import allows, most_on_a_node, open_node
 from queuewright.engine.state import NEVER, Pool, Request, Sim
 from queuewright.engine.timeline import time_of
 from queuewright.jit import ONE, inline, signed, unsigned
@@ -26,22 +26,27 @@ def reserve(sim: Sim, pool: Pool, index: int) -> None:
     if not fresh and not _an_opened_node_is_ready(sim, pool, head):
         return
 
-    for i in range(pool.first_node, pool.end_claim):
+    for i in range(pool.first_claim, pool.end_claim):
         sim.spare[sim.claims[i].node] = PLENTY
         open_node(sim, pool, sim.claims[i].node)
-    pool.end_claim, pool.shadow, pool.planned_for = pool.first_node, NEVER - 1, index
+    pool.end_claim, pool.shadow, pool.planned_for = pool.first_claim, NEVER - 1, index
 
     # The shadow time of one head never moves later, so its old claims are enough to meet it.
     first, end = (head.first_node, head.end_node) if fresh else (pool.first_node, pool.end_opened)
     for i in range(first, end):
         node = unsigned(i if fresh else sim.opened[i])
-        if allows(sim.work, head, node):
-            claim(sim, pool, head, node, _ready_time(sim, node, head.need, pool.shadow)[0])
+        for nth in range(1, allows(sim.work, head, node) * most_on_a_node(head) + 1):
+            ready, _ = _ready_time(sim, node, nth * head.need, pool.shadow)
+            if not claim(sim, pool, head, node, ready):
+                break
 
-    pool.surplus = pool.end_claim - pool.first_node - head.nodes
-    for i in range(pool.first_node, pool.end_claim):
+    # Which stacked slots to give up is a packing problem, so none are.
+    pool.surplus = 0 if head.stacks else pool.end_claim - pool.first_claim - head.slots
+    for i in range(pool.first_claim, pool.end_claim):
         node = sim.claims[i].node
-        sim.spare[node] = _room_at(sim, node, pool.shadow) - head.need
+        if sim.spare[node] == PLENTY:
+            sim.spare[node] = _room_at(sim, node, pool.shadow)
+        sim.spare[node] -= head.need
 
 
 @inline
@@ -69,26 +74,27 @@ def _an_opened_node_is_ready(sim: Sim, pool: Pool, head: Request) -> bool:
 
 
 @inline
-def claim(sim: Sim, pool: Pool, head: Request, node: int, ready: int) -> None:
-    """Claim the node if it is ready by the shadow time, which it may bring forward."""
+def claim(sim: Sim, pool: Pool, head: Request, node: int, ready: int) -> bool:
+    """Claim a slot on the node if it is ready by the shadow time, which it may bring forward."""
     if ready > pool.shadow:
-        return
+        return False
     at = signed(pool.end_claim)
     pool.end_claim += 1
-    while at > pool.first_node and sim.claims[at - 1].ready > ready:
+    while at > pool.first_claim and sim.claims[at - 1].ready > ready:
         sim.claims[at] = sim.claims[at - 1]
         at -= 1
     sim.claims[at].ready, sim.claims[at].node = ready, node
 
-    if pool.end_claim >= pool.first_node + head.nodes:
-        pool.shadow = sim.claims[pool.first_node + head.nodes - 1].ready
+    if pool.end_claim >= pool.first_claim + head.slots:
+        pool.shadow = sim.claims[pool.first_claim + head.slots - 1].ready
         while sim.claims[pool.end_claim - 1].ready > pool.shadow:
             pool.end_claim -= 1
+    return True
 
 
 @inline
 def _ready_time(sim: Sim, node: int, need: int, deadline: int) -> tuple[int, int]:
-    """When the node will have this much room; NEVER if not by the deadline."""
+    """When the node will have this much room, and its room then. NEVER if not by the deadline."""
     room, time, i = sim.free[node], -NEVER, unsigned(sim.nodes[node].first_change)
     while not covers(room, need, sim.state.guard):
         if i == sim.nodes[node].end_change or time_of(sim.timeline[i].moment) > deadline:

@@ -3,7 +3,7 @@
 from queuewright.engine.nodes import give_back, take
 from queuewright.engine.queue import wake_all
 from queuewright.engine.records import Table
-from queuewright.engine.state import NEVER, Event, Request, Sim
+from queuewright.engine.state import NEVER, NO_USER, Event, Request, Sim
 from queuewright.jit import ONE, inline, unsigned
 
 
@@ -40,7 +40,7 @@ def end_next_job(sim: Sim) -> None:
 
 @inline
 def _count_usage(sim: Sim, request: Request, sign: int) -> None:
-    if sim.state.limited:
+    if sim.state.limited and request.user != NO_USER:
         used = sim.usage[request.user]
         used.jobs += sign
         used.cpus += sign * request.cpus

@@ -2,6 +2,7 @@
 
 Jobs are numbered in order of arrival, and nodes so that those of one pool are consecutive.
 A *pool* is a set of nodes that shares no job with any other, and so has a queue of its own.
+A job takes an equal *share* for each of its *slots*, and usually has one slot a node.
 A *request* is what any number of identical jobs ask for. Its waiting jobs form a *line*, of
 which only the first can be the next to start: a queue of thousands is a few dozen lines.
 Indices are unsigned, which spares Numba's check for counting from the end.
@@ -29,25 +30,26 @@ from queuewright.engine.records import (
 from queuewright.model.policy import Backfill, Order, Policy
 
 NEVER = 2**61
-NO_JOB = NO_NODE = NO_DEVICE = NO_REQUEST = 2**32 - 1
+NO_JOB = NO_NODE = NO_DEVICE = NO_USER = NO_REQUEST = 2**32 - 1
 WHOLE_GPU = 1000  # fractions are thousandths
 WORD = 64  # nodes to a word of a node set
 MAX_RESERVATIONS = 500  # for conservative backfill; the default of Slurm's bf_max_job_test
 
 
 class Request(Record):
-    share: I64  # what it takes of each of its nodes, packed, without a fraction of a GPU
+    share: I64  # what it takes for each of its slots, packed, without a fraction of a GPU
     need: I64  # the same with that fraction rounded up: plans are made in whole GPUs
     limit_s: I64
     size: F64  # in CPUs, for scoring
-    nodes: U32
+    slots: U32
+    stacks: Flag  # several slots may be on one node; otherwise each is on its own
     gpu_slice: U32  # thousandths of one GPU, or 0 if it takes whole ones
     node_set: U32  # its row in `Workload.allowed`, whose nodes all lie in [first_node, end_node)
     first_node: U32
     end_node: U32
     pool: U32
-    user: U32
-    cpus: U32  # this and the next are over all its nodes, for users' limits
+    user: U32  # NO_USER if not known
+    cpus: U32  # this and the next are over all its slots, for users' limits
     gpu_milli: I64
 
 
@@ -61,10 +63,11 @@ class Line(Record):
 
 class Pool(Record):
     shadow: I64  # when the job that holds the reservation is sure to fit
-    first_node: U32  # also where its parts of `Sim.opened` and `Sim.claims` begin
+    first_node: U32  # also where its part of `Sim.opened` begins
     first_line: U32  # its part of `Sim.lines`
     end_line: U32
     end_opened: U32
+    first_claim: U32  # its part of `Sim.claims`
     end_claim: U32
     first_unseen: U32  # nothing has happened that could let an earlier line backfill
     planned_for: U32  # the request that holds the reservation; NO_REQUEST if that is stale
@@ -142,6 +145,7 @@ class Hardware(NamedTuple):
 
     capacity: Ints  # by node, packed
     pool_of: Ints  # by node
+    max_stack: Ints  # by node: the most slots of one job that it can hold
     max_jobs: Ints  # by node: the most that can run on it at once
     shared_gpus: Ints  # by node: its GPUs, if any job takes a fraction of one
     guard: int
@@ -167,7 +171,7 @@ class Sim(NamedTuple):
     devices: Table[Device]
     timeline: Table[Change]
     opened: Indices  # nodes that have gained room since the last backfill
-    claims: Table[Claim]  # the nodes that are ready by the shadow time, soonest first
+    claims: Table[Claim]  # the slots that are ready by the shadow time, soonest first
     unplanned: Table[Line]  # the queue, less the jobs that conservative backfill has reached
     bookings: Table[Event]  # its reservations
     gap_from: Ints  # by node: the request being booked cannot start on it sooner
@@ -189,7 +193,8 @@ def new_sim(work: Workload, hardware: Hardware, policy: Policy) -> Sim:
     nodes_of_pool = np.bincount(hardware.pool_of)
     lines_of_pool = np.bincount(work.requests["pool"], minlength=len(nodes_of_pool))
     pools = zeros(Pool, len(nodes_of_pool))
-    pools["first_node"] = pools["end_opened"] = pools["end_claim"] = _parts(nodes_of_pool)[0]
+    pools["first_node"] = pools["end_opened"] = _parts(nodes_of_pool)[0]
+    pools["first_claim"] = pools["end_claim"] = _parts(hardware.max_stack)[0][pools["first_node"]]
     pools["first_line"] = pools["end_line"] = _parts(lines_of_pool)[0]
     pools["planned_for"], pools["flat"] = NO_REQUEST, nodes_of_pool == 1
 
@@ -214,7 +219,7 @@ def new_sim(work: Workload, hardware: Hardware, policy: Policy) -> Sim:
         last=np.full(n_requests, NO_JOB, np.uint32),
         lines=empty(Line, n_requests),
         pools=pools,
-        usage=zeros(Usage, work.requests["user"].max() + 1),
+        usage=zeros(Usage, n_requests if is_limited(work.user_limit) else 0),
         endings=endings,
         nodes=nodes,
         free=free,
@@ -222,7 +227,7 @@ def new_sim(work: Workload, hardware: Hardware, policy: Policy) -> Sim:
         devices=zeros(Device, hardware.shared_gpus.sum()),
         timeline=empty(Change, changes.sum()),
         opened=np.empty(n_nodes, np.uint32),
-        claims=empty(Claim, n_nodes),
+        claims=empty(Claim, hardware.max_stack.sum()),
         unplanned=empty(Line, n_requests),
         bookings=empty(Event, MAX_RESERVATIONS),
         gap_from=np.empty(n_nodes, np.int64),

@@ -22,7 +22,7 @@ class _Table(BaseModel):
 
 
 class _Nodes(_Table):
-    names: str
+    names: Annotated[str, Field(pattern=r"\w")]
     cpus: _Count
     mem_gb: _Amount | None = None
     gpus: dict[str, _Count] | _Count = 0
@@ -49,21 +49,43 @@ class _UserLimit(_Table):
 
 
 class _File(_Table):
-    nodes: list[_Nodes]
+    nodes: list[_Nodes] = []
     max_time_h: dict[str, _Amount] = {}
     user_limit: _UserLimit = _UserLimit()
     outages: list[_Outage] = []
 
 
-def read_cluster(path: str | os.PathLike[str], *, epoch_s: int = 0) -> Cluster:
-    """`epoch_s` is the history's, so that the dates of outages land on its clock."""
-    path = Path(path)
+_TABLES: dict[str, type[_Table]] = {"nodes": _Nodes, "user_limit": _UserLimit, "outages": _Outage}
+
+
+def read_cluster(*paths: str | os.PathLike[str], epoch_s: int = 0) -> Cluster:
+    """Several files add up, and where they set the same limit the later one counts.
+
+    `epoch_s` is the history's, so that the dates of outages land on its clock.
+    """
+    files = [_read(Path(path)) for path in paths]
+    merged = _File(
+        nodes=[nodes for file in files for nodes in file.nodes],
+        max_time_h={key: value for file in files for key, value in file.max_time_h.items()},
+        user_limit=_UserLimit(
+            **{k: v for file in files for k, v in file.user_limit if v is not None}
+        ),
+        outages=[outage for file in files for outage in file.outages],
+    )
+    names = " and ".join(Path(path).name for path in paths)
+    try:
+        return _cluster(merged, names, epoch_s)
+    except InputError as error:
+        raise InputError(f"{names}: {error}") from error
+
+
+def _read(path: Path) -> _File:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(_MAX_BYTES + 1)
         if len(text) > _MAX_BYTES:
-            raise InputError(f"It is larger than {_MAX_BYTES // 10**6} MB.")
-        return _cluster(_File.model_validate(tomllib.loads(text)), path.name, epoch_s)
+            raise InputError(f"{path} is larger than {_MAX_BYTES // 10**6} MB.")
+        return _File.model_validate(tomllib.loads(text))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -73,13 +95,18 @@ def read_cluster(path: str | os.PathLike[str], *, epoch_s: int = 0) -> Cluster:
         ) from error
     except ValidationError as error:
         fault = error.errors()[-1]
-        where = " ".join(f"#{key + 1}" if isinstance(key, int) else key for key in fault["loc"][:3])
-        raise InputError(f"{path}: {where}: {fault['msg']}.") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        place, cause = fault["loc"][:3], fault["msg"]
+        where = " ".join(f"#{key + 1}" if isinstance(key, int) else key for key in place)
+        if fault["type"] == "extra_forbidden":
+            table = _TABLES[str(place[0])] if place[1:] else _File
+            cause = f"There is no such key. Choose from {', '.join(table.model_fields)}"
+        raise InputError(f"{path}: {where}: {cause}.") from error
 
 
 def _cluster(file: _File, name: str, epoch_s: int) -> Cluster:
+    partitions = {partition for nodes in file.nodes for partition in nodes.partitions}
+    if partitions and (unknown := file.max_time_h.keys() - partitions):
+        raise InputError(f"max_time_h names the partition {min(unknown)}, which has no nodes.")
     host_lists = pl.Series([nodes.names for nodes in file.nodes], dtype=pl.String)
     names = expand(host_lists, most=MAX_NODES).sort("index", "node")
     outages = [

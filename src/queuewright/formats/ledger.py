@@ -15,7 +15,7 @@ MAX_JOBS = 30_000_000
 
 SACCT_FIELDS = (
     "JobID,JobName,Cluster,User,Account,Partition,QOS,State,Reason,Submit,Eligible,Start,End,"
-    "ElapsedRaw,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,Constraints"
+    "ElapsedRaw,Suspended,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,Constraints"
 )
 SACCT_OPTIONS = ("--allusers", "--allocations", "--duplicates", "--parsable2")
 SACCT_COMMAND = (
@@ -24,7 +24,7 @@ SACCT_COMMAND = (
 )
 
 _TIMES = pl.col("^(submit|eligible|start|end)$")
-_COUNTS = pl.col("^(nodes|cpus|gpus)$")
+_COUNTS = pl.col("^(nodes|min_nodes|cpus|gpus)$")
 _AMOUNTS = pl.col("^(run_s|limit_s|mem_mb)$")
 _IMPOSSIBLE = {
     "rows with no submit time": pl.col("submit").is_null(),

@@ -14,7 +14,7 @@ from queuewright.formats.layout import find_header, head_lines
 from queuewright.formats.ledger import Ledger
 from queuewright.formats.sacct import sacct_history
 from queuewright.formats.sacct_json import read_sacct_json
-from queuewright.formats.sacct_text import SACCT, headerless_layout, read_sacct_table
+from queuewright.formats.sacct_text import SACCT, column_names, headerless_layout, read_sacct_table
 from queuewright.formats.source import open_bytes, text_chunks
 from queuewright.formats.swf import is_swf, read_swf
 from queuewright.model.history import History
@@ -56,7 +56,13 @@ def _read_text(
     lines = head_lines(head)
     if is_swf(lines):
         return read_swf(chunks, timezone, ledger)
-    layout = find_header(lines, [SACCT, JOBS]) or headerless_layout(lines, columns, ledger)
+    layout = find_header(lines, [SACCT, JOBS])
+    if layout and columns and len(column_names(columns)) != len([*filter(None, layout.header)]):
+        raise InputError(
+            f"{ledger.place} has a header, and --columns names the fields of a file without one."
+            " To export only some columns, use --select."
+        )
+    layout = layout or headerless_layout(lines, columns, ledger)
     if layout is None and "\0" in head:
         raise ledger.error("It is not text. If it is a workbook or an archive, save it as text.")
     if layout is None:

@@ -103,7 +103,8 @@ def _durations(rows: pl.DataFrame) -> pl.DataFrame:
     elapsed = parsed(rows["ElapsedRaw"].fill_null(rows["Elapsed"]), "elapsed", 1, ["INVALID"])
     # Elapsed leaves out the time that a job was suspended.
     suspended_s = parsed(rows["Suspended"], "suspended", 1, ["INVALID"])["suspended_s"]
-    return limit.hstack(elapsed).with_columns(pl.col("elapsed_s") + suspended_s.fill_null(0))
+    suspended_s = suspended_s.fill_null(0)
+    return limit.hstack(elapsed).with_columns(pl.col("elapsed_s") + suspended_s, suspended_s)
 
 
 def _sizes(rows: pl.DataFrame) -> pl.DataFrame:
@@ -140,6 +141,7 @@ def _sizes(rows: pl.DataFrame) -> pl.DataFrame:
         nodes=first_known(
             given["nodes"], count("AllocNodes"), count("NNodes"), asked["nodes"], count("ReqNodes")
         ),
+        min_nodes=first_known(asked["nodes"], count("ReqNodes")),
         cpus=first_known(
             given["cpus"], count("AllocCPUS"), count("NCPUS"), asked["cpus"], count("ReqCPUS")
         ),
@@ -156,6 +158,7 @@ def _sizes(rows: pl.DataFrame) -> pl.DataFrame:
         gpu_type=pl.coalesce(asked["gpu_type"], asked_gres["gpu_type"]),
         gpu_type_given=pl.coalesce(given["gpu_type"], given_gres["gpu_type"]),
         allocated=rows["AllocTRES"].is_not_null(),
+        has_shards=given["has_shards"],
         bad_size=pl.any_horizontal(unreadable),
     )
 
@@ -177,7 +180,7 @@ def _runs(jobs: pl.DataFrame, saved: set[str]) -> pl.DataFrame:
     ongoing = state.is_in([*_ON_NODES, "PENDING"]).fill_null(end.is_null() & ("End" in saved))
     latest = pl.max_horizontal(pl.col("submit", "start", "end").max())
     jobs = jobs.with_columns(end=pl.when(~ongoing).then(end.fill_null(start + elapsed_s)))
-    run_s = pl.coalesce(end - start, elapsed_s, latest - start)
+    run_s = (pl.coalesce(end - start, elapsed_s, latest - start) - pl.col("suspended_s")).clip(0)
     return jobs.with_columns(run_s=pl.when(start.is_not_null()).then(run_s))
 
 
@@ -219,6 +222,11 @@ def _notes(jobs: pl.DataFrame, saved: set[str]) -> list[str]:
         notes.append(
             "Without ReqTRES, the GPU types that jobs asked for are not known, so any type will"
             " do, and jobs that never started show no GPUs."
+        )
+    if sharing := jobs["has_shards"].sum():
+        notes.append(
+            f"sacct does not say what part of a GPU a shard is, so {sharing:,} of the jobs, which"
+            " used gres/shard, count as using no GPU. Their waits for one cannot be explained."
         )
     arrays = jobs.select(job_id).filter(job_id.str.contains("[", literal=True))
     if len(arrays):

@@ -96,10 +96,14 @@ def headerless_layout(
                 )
                 return layout
         return None
-    given = re.findall(r"[^,\s]+", columns) if isinstance(columns, str) else list(columns)
+    given = column_names(columns)
     if layout := _delimited(lines, given):
         return layout
     raise ledger.error(f"No delimiter splits its rows into the {len(given)} columns given.")
+
+
+def column_names(columns: str | Sequence[str]) -> list[str]:
+    return re.findall(r"[^,\s]+", columns) if isinstance(columns, str) else list(columns)
 
 
 def _delimited(lines: Sequence[str], names: Sequence[str]) -> Layout | None:

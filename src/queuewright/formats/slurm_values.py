@@ -55,11 +55,17 @@ def tres(text: pl.Expr) -> dict[str, pl.Expr]:
         "cpus": count(value("cpu")),
         "mem_mb": megabytes(value("mem")),
         # The untyped count, where a site keeps one, already includes the typed ones.
-        "gpus": pl.coalesce(count(value("gres/gpu")), typed_gpus),
+        "gpus": pl.coalesce(count(value("gres/gpu")), _mps_gpus(text), typed_gpus),
+        "has_shards": text.str.contains("gres/shard", literal=True),
         "gpu_type": _listed(several.list.eval(pl.element().str.extract(":([^=]+)"))).fill_null(
             one_type
         ),
     }
+
+
+def _mps_gpus(text: pl.Expr) -> pl.Expr:
+    """By convention a GPU has 100 units of gres/mps."""
+    return text.str.extract("gres/mps=([0-9]{1,9})").cast(pl.Float64) / 100
 
 
 def gres(text: pl.Expr) -> dict[str, pl.Expr]:

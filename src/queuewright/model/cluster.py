@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import cycle, islice
+from numbers import Integral
 from typing import Self
 
 from queuewright.errors import InputError
 
 MAX_NODES = 200_000
-_MAX_AMOUNT = 10**11
+MAX_AMOUNT = 10**11
 UNTYPED = ""
 """The key in `Node.gpus` for GPUs whose type is not known."""
 
@@ -23,15 +23,17 @@ class Node:
     mem_mb: int | None = None
     """None where memory does not limit scheduling."""
     gpus: Mapping[str, int] = field(default_factory=dict)
-    """Count by type, such as `{"h100": 8}`."""
+    """Count by type, such as `{"h100": 8}`. Cards known by several names list them: "a,b"."""
     features: frozenset[str] = frozenset()
     partitions: frozenset[str] = frozenset()
     """A node that names none serves every partition."""
     pooled: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.gpus, Mapping):
+            raise InputError(f"Node {self.name} needs its GPUs by type, as in {{'h100': 8}}.")
         for amount in (self.cpus, self.mem_mb or 0, *self.gpus.values()):
-            if not (0 <= amount <= _MAX_AMOUNT and amount % 1 == 0):
+            if not (isinstance(amount, Integral) and 0 <= int(amount) <= MAX_AMOUNT):
                 raise InputError(f"Node {self.name} cannot have {amount} of any resource.")
 
     @property
@@ -47,8 +49,8 @@ class Outage:
     end: int
 
     def __post_init__(self) -> None:
-        if self.end <= self.start:
-            raise InputError("An outage must end after it starts.")
+        if not -MAX_AMOUNT <= self.start < self.end <= MAX_AMOUNT:
+            raise InputError("An outage must end after it starts, and before the year 5138.")
 
 
 @dataclass(frozen=True)
@@ -94,28 +96,27 @@ class Cluster:
         return sum(node.gpu_count for node in self.nodes)
 
     def scaled(self, factor: float) -> Self:
-        """This cluster with `factor` times as many nodes of each kind, and pools as large."""
+        """With `factor` times the nodes of each partition and kind of GPU, and pools as large."""
         if not 0 < factor <= 100:
             raise InputError(f"Capacity must be above 0% and at most 10,000%, not {factor:.0%}.")
         kinds: dict[object, list[Node]] = {}
         for node in self.nodes:
             if not node.pooled:
-                gpus = frozenset(node.gpus.items())
-                kind = (node.cpus, node.mem_mb, gpus, node.features, node.partitions)
-                kinds.setdefault(kind, []).append(node)
+                kinds.setdefault((node.partitions, frozenset(node.gpus.items())), []).append(node)
+        copies: Counter[str] = Counter()
+        for alike in kinds.values():
+            count = max(round(factor * len(alike)), 1)
+            copies.update(alike[(2 * i + 1) * len(alike) // (2 * count)].name for i in range(count))
 
-        nodes = [_scaled_pool(node, factor) for node in self.nodes if node.pooled]
-        # Rounding carries from kind to kind, or a cluster of one-off nodes would never change.
-        owed = 0.0
-        for alike in sorted(kinds.values(), key=lambda alike: sorted(alike[0].partitions)):
-            owed += factor * len(alike)
-            count = max(round(owed), 0)
-            owed -= count
-            for i, node in enumerate(islice(cycle(alike), count)):
-                copy = i // len(alike)
-                nodes.append(replace(node, name=f"{node.name}+{copy}") if copy else node)
-        rank = {node.name: i for i, node in enumerate(self.nodes)}
-        nodes.sort(key=lambda node: rank.get(node.name, len(rank)))
+        nodes, mark = (
+            [],
+            "+" * max(node.name.count("+") for node in self.nodes),
+        )  # keeps names unique
+        for node in self.nodes:
+            if node.pooled:
+                nodes.append(_scaled_pool(node, factor))
+            names = (f"{node.name}+{i}{mark}" for i in range(1, copies[node.name]))
+            nodes += [node] * (copies[node.name] > 0) + [replace(node, name=name) for name in names]
         return replace(self, nodes=tuple(nodes), origin=f"{self.origin}, times {factor:g}")
 
 

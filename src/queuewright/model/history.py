@@ -25,6 +25,7 @@ JOB_SCHEMA = pl.Schema(
         "run_s": pl.Int64(),  # null if it never started; so far, if it still runs
         "limit_s": pl.Int64(),
         "nodes": pl.Int32(),
+        "min_nodes": pl.Int32(),  # as asked for; Slurm may spread a job over more
         "cpus": pl.Int32(),  # like memory and GPUs, the total over all of its nodes
         "mem_mb": pl.Int64(),
         "gpus": pl.Float64(),  # 0.25 is a quarter of one device
@@ -40,7 +41,7 @@ MAX_SECONDS = 10**11
 """No time, run time or limit is larger: this is Unix time in the year 5138."""
 
 _TIMES = ("submit", "eligible", "start", "end")
-_AMOUNTS = ("run_s", "limit_s", "nodes", "cpus", "mem_mb", "gpus")
+_AMOUNTS = ("run_s", "limit_s", "nodes", "min_nodes", "cpus", "mem_mb", "gpus")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +87,11 @@ class History:
 def _completed(jobs: pl.DataFrame) -> pl.DataFrame:
     if "submit" not in jobs.columns:
         raise InputError("A history needs a `submit` column, in seconds.")
-    if dates := [
-        name for name in _TIMES if name in jobs.columns and jobs[name].dtype.is_temporal()
-    ]:
-        raise InputError(f"`{dates[0]}` must be in seconds. Convert it with `.dt.epoch('s')`.")
+    for name in set(jobs.columns) & {*_TIMES, *_AMOUNTS}:
+        if jobs[name].dtype.is_temporal():
+            raise InputError(f"`{name}` must be in seconds, not {jobs[name].dtype}.")
+        if name in ("nodes", "cpus") and jobs[name].dtype.is_float() and (jobs[name] % 1 > 0).any():
+            raise InputError(f"`{name}` must be whole numbers. Round them up with `.ceil()`.")
     if "job_id" not in jobs.columns:
         jobs = jobs.with_row_index("job_id", offset=1)
 
@@ -106,6 +108,7 @@ def _completed(jobs: pl.DataFrame) -> pl.DataFrame:
         raise InputError(f"A column of the history has the wrong type: {error}") from error
     return jobs.select(JOB_SCHEMA.names()).with_columns(
         pl.col("gpus").fill_null(0),
+        pl.when(pl.col("gpus") > 0).then("gpu_type"),
         pl.col("run_s").fill_null(pl.col("end") - pl.col("start")),
     )
 

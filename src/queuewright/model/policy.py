@@ -83,7 +83,7 @@ class Policy:
         if callable(policy):
             name = getattr(policy, "__name__", "function")
             return cls(name, "your own order", score=policy)
-        if (known := POLICIES.get(policy.strip().lower())) is None:
+        if (known := POLICIES.get(str(policy).strip().lower())) is None:
             raise InputError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
         return known
 

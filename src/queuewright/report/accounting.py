@@ -14,7 +14,7 @@ _REASONS_SHOWN = 3
 
 
 def of_reading(history: History) -> list[str]:
-    skipped = "; ".join(f"{count:,} {reason}" for reason, count in history.skipped.items())
+    skipped = "; ".join(f"{reason} ({count:,})" for reason, count in history.skipped.items())
     kept = counted(len(history.jobs), "job")
     read = f"{kept} kept of {counted(history.rows_read, 'row')} in {history.source}."
     caveat = [history.caveat] if history.caveat else []
@@ -50,10 +50,15 @@ def of_study(study: Study) -> list[str]:
         )
     if study.replays:
         said += of_replay(study.replays.baseline)
+    if study.record and (unplaced := study.record.schedule.unplaced_jobs):
+        said.append(
+            "Recorded on nodes that the cluster's description lacks, and taken to have run on the"
+            f" first with room: {counted(unplaced, 'job')}."
+        )
     if study.record and (overbooked := study.record.causes.overbooked_jobs):
         said.append(
             f"The record exceeds that capacity: {counted(overbooked, 'job')} started where there"
-            " was no room. They are kept as recorded."
+            " was no room. The record is kept as it is."
         )
     if study.record and (outages := study.record.causes.inferred_outages):
         said.append(

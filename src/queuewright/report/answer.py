@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import polars as pl
 
 from queuewright.analysis.fidelity import Fidelity
-from queuewright.analysis.study import Study
+from queuewright.analysis.study import Replays, Study
 from queuewright.analysis.what_if import MAX_WAIT_RATIO, WhatIf
 from queuewright.model.cluster import Cluster
 from queuewright.report import words
 from queuewright.report.words import CAUSE_WORDS, counted, duration, percent
+
+_WORTH_SAYING = 0.1
+_LEAST_MEAN_WAIT_S = 60
+_FAR = 4
 
 
 @dataclass(frozen=True)
@@ -30,44 +34,79 @@ def period(study: Study) -> str:
 
 def sentences(study: Study) -> list[str]:
     waits, record, replays = study.waits, study.record, study.replays
-    is_replayed = replays is not None and record is None
-    said = ["The history has no start times, so these waits are from a replay."] * is_replayed
+    said = []
+    if replays and not record:
+        said.append("The history has no start times, so these waits are from a replay.")
+    ran = "The one job that ran" if waits.jobs == 1 else f"The {waits.jobs:,} jobs that ran"
     if waits.max_wait_s == 0:
-        return [*said, f"None of the {counted(waits.jobs, 'job')} had to wait."]
+        return [*said, f"{ran} did not have to wait.", *_never_started(study)]
     said.append(
-        f"The {counted(waits.jobs, 'job')} waited {duration(waits.mean_wait_s)} on average,"
-        f" and the longest wait was {duration(waits.max_wait_s)}."
+        f"{ran} waited {duration(waits.mean_wait_s)} on average,"
+        f" and {duration(waits.max_wait_s)} at most."
     )
     if replays is None:
-        return [*said, "To say why, the history needs each job's size."]
+        return [*said, *_never_started(study), "To say why, the history needs each job's size."]
 
-    shares = (record or replays).causes.shares
+    said += _causes(study, (record or replays).causes.shares) + _never_started(study)
+    if doubt := _why_no_advice(study, replays):
+        said.append(f"No change is suggested, because {doubt}.")
+    elif not suggestions(study):
+        said.append("No change that was tried clearly shortens waits without starving some job.")
+    return said
+
+
+def _causes(study: Study, shares: dict[str, float]) -> list[str]:
     first, second = sorted(shares, key=lambda cause: -shares[cause])[:2]
-    said.append(
+    said = [
         f"For {percent(shares[first])} of that time, this was because {CAUSE_WORDS[first].clause}."
-    )
+    ]
     if shares[second] >= 0.1:
         said.append(f"For {percent(shares[second])}, it was because {CAUSE_WORDS[second].clause}.")
-    if record and study.lead_in_share >= 0.1:
+    if study.record and study.lead_in_share >= 0.1:
         said.append(
             f"But {percent(study.lead_in_share)} of the waiting fell before"
             f" {words.day(study.history, study.complete_from)}, when the history lacks the other"
             " jobs that were running. A longer history would explain more."
         )
-    if not suggestions(study):
-        said.append("No change that was tried clearly shortens waits without starving some job.")
     return said
+
+
+def _never_started(study: Study) -> list[str]:
+    """Left out of every other figure, so said here where they are a large part of the waiting."""
+    jobs = study.never_started
+    waited_s = float((jobs["left"] - jobs["submit"]).sum())
+    if waited_s <= _WORTH_SAYING * study.waits.jobs * study.waits.mean_wait_s:
+        return []
+    each = duration(waited_s / len(jobs))
+    return [f"Besides, {counted(len(jobs), 'job')} waited {each} on average and never started."]
+
+
+def _why_no_advice(study: Study, replays: Replays) -> str | None:
+    """What makes the replay too unlike the site for its gains to mean anything."""
+    baseline, mean_s = replays.baseline, replays.policies[0].summary.mean_wait_s
+    if len(baseline.never_fit) > _WORTH_SAYING * len(baseline.jobs):
+        job_id, _, why = baseline.never_fit.row(0)
+        return (
+            f"the cluster's description has no room for {counted(len(baseline.never_fit), 'job')}"
+            f" (job {job_id} {why}), which also makes those causes doubtful"
+        )
+    if mean_s < _LEAST_MEAN_WAIT_S:
+        return "jobs hardly wait in the replay"
+    fit = study.record and study.record.fidelity
+    if fit and not 1 / _FAR <= fit.replayed_mean_wait_s / max(fit.recorded_mean_wait_s, 1) <= _FAR:
+        return "the replay's waits are far from the recorded ones"
+    return None
 
 
 def suggestions(study: Study) -> list[Suggestion]:
     """The changes whose gain is beyond doubt, largest first."""
-    if (replays := study.replays) is None:
+    if (replays := study.replays) is None or _why_no_advice(study, replays):
         return []
     found = []
     order, limits = replays.best_order, replays.accurate_limits
     if order and order.helps and order.change.max_wait_ratio <= MAX_WAIT_RATIO:
         found.append(_new_order(order, words.day(study.history, order.since)))
-    if limits.helps:
+    if limits and limits.helps:
         found.append(_accurate_limits(limits))
     return sorted(found, key=lambda suggestion: suggestion.mean_wait_change)
 
@@ -107,7 +146,7 @@ def _suggestion(what_if: WhatIf, *, title: str, tested: str, how: str) -> Sugges
 
 def _as_hardware(share: float | None, cluster: Cluster) -> str:
     if share is None:
-        return "More than doubling the cluster."
+        return "More than the largest cluster that was tried, of about twice the size."
     amounts = {"CPU": round(share * cluster.cpus), "GPU": round(share * cluster.gpus)}
     more = " and ".join(counted(count, unit) for unit, count in amounts.items() if count)
     return f"About {percent(share)} more hardware" + (f": {more}." if more else ".")
@@ -116,8 +155,9 @@ def _as_hardware(share: float | None, cluster: Cluster) -> str:
 def trust(fit: Fidelity) -> str:
     """How much weight the replay's figures can bear."""
     means = (
-        f"The replay's mean wait is {duration(fit.replayed_mean_wait_s)},"
-        f" against {duration(fit.recorded_mean_wait_s)} in the record"
+        f"Over the {counted(fit.jobs, 'job')} that can be compared, the mean wait is"
+        f" {duration(fit.replayed_mean_wait_s)} in the replay and"
+        f" {duration(fit.recorded_mean_wait_s)} in the record"
     )
     if fit.error is None:
         return (
@@ -126,8 +166,8 @@ def trust(fit: Fidelity) -> str:
     verdict = {
         "close": "That is a close match.",
         "rough": "That is a rough match: read the replay's gains as directions, not as amounts.",
-        "poor": "That is a poor match: the site runs by rules that the replay does not know,"
+        "poor": "That is a poor match: the site's rules or capacity differ from the replay's,"
         " so its gains may not carry over.",
     }[fit.grade]
     name = fit.period.name
-    return f"{means}, and {name} by {name} it is off by {percent(fit.error)}. {verdict}"
+    return f"{means}. From {name} to {name} the replay is off by {percent(fit.error)}. {verdict}"

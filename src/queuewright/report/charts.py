@@ -168,16 +168,14 @@ def _queued(study: Study) -> pl.DataFrame:
     started = study.jobs.select("submit", "start")
     if study.replays and not study.record:
         return started
-    last = study.jobs.select(pl.max("end")).item()
-    others = study.history.jobs.filter(pl.col("run_s").is_null())
-    still_waits = pl.when(pl.col("state") == "PENDING").then(last)
-    left = pl.coalesce("end", still_waits, "submit").clip("submit")
-    return pl.concat([started, others.select("submit", start=left)])
+    return pl.concat([started, study.never_started.select("submit", start="left")])
 
 
 def _bins(study: Study) -> Bins:
-    last = study.jobs.select(pl.max("end")).item()
-    return Bins.covering(study.complete_from, last, _TIME_BINS)
+    last = max(
+        study.jobs["end"].to_numpy().max(), study.never_started["left"].to_numpy().max(initial=0)
+    )
+    return Bins.covering(study.complete_from, int(last), _TIME_BINS)
 
 
 def _clock(history: History, times: NDArray[np.int64]) -> list[Any]:

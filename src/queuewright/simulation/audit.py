@@ -5,7 +5,7 @@ import polars as pl
 
 from queuewright.engine.amounts import GPUS
 from queuewright.engine.causes import Audit, Cause, follow
-from queuewright.engine.state import WHOLE_GPU, new_sim
+from queuewright.engine.state import NEVER, WHOLE_GPU, new_sim
 from queuewright.model.cluster import Outage
 from queuewright.model.policy import POLICIES
 from queuewright.simulation.replay import EVENTS_BETWEEN_REPORTS, Progress
@@ -29,18 +29,26 @@ def audit(
     share[:, GPUS:] *= milli[:, None]
     capacity[:, GPUS:] *= WHOLE_GPU
     allowed = np.unpackbits(work.allowed.view(np.uint8), 1, len(capacity), bitorder="little")
+    node, node_set = np.nonzero(allowed.T)
+    set_free = np.zeros((len(allowed), capacity.shape[1]), np.int64)
+    np.add.at(set_free, node_set, capacity[node])
     possible = np.ones(n_requests, bool)
     possible[list(scenario.shortfalls)] = False
     start = scenario.in_engine_order(schedule.jobs["start"].to_numpy(writable=True))
     books = Audit(
         recorded=schedule.policy is None,
+        guessed=bool(work.requests["stacks"].any()),
         start=start,
         by_start=np.argsort(start, kind="stable").astype(np.uint32),
         placed=schedule.placed,
         possible=possible,
         share=share,
-        set_free=allowed @ capacity,
-        blocked=np.empty(n_requests, np.uint32),
+        set_free=set_free,
+        sets_of_nodes=np.ascontiguousarray(node_set),
+        first_set=np.searchsorted(node, np.arange(len(capacity) + 1)),
+        wanted_sets=np.empty(len(allowed), np.uint32),
+        soonest=np.full(len(allowed), NEVER),
+        soonest_older=np.full(len(allowed), NEVER),
         cause=np.zeros(n_requests, np.int64),
         since=np.zeros(n_requests, np.int64),
         clock=np.zeros((n_requests, len(Cause)), np.int64),

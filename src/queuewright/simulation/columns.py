@@ -40,24 +40,21 @@ def distinct(
 
 def takes_part(jobs: pl.DataFrame) -> NDArray[np.bool_]:
     """Which jobs ran, and have a size."""
-    sized = (numbers(jobs["cpus"]) > 0) | (numbers(jobs["gpus"]) > 0) | (numbers(jobs["nodes"]) > 0)
+    sized = (numbers(jobs["cpus"]) > 0) | (numbers(jobs["gpus"]) > 0)
     return sized & jobs["run_s"].is_not_null().to_numpy() if jobs["run_s"].has_nulls() else sized
 
 
 def runnable(jobs: pl.DataFrame, without: Iterable[str] = ()) -> pl.DataFrame:
-    """The jobs that take part, each with its `row` in the history.
-
-    `eligible` is filled in, and a job known only by its node count takes a CPU on each.
-    """
-    cpus, has_gpus = numbers(jobs["cpus"]), numbers(jobs["gpus"]) > 0
-    cpus = np.where((cpus > 0) | has_gpus, cpus, numbers(jobs["nodes"])).astype(np.int32)
+    """The jobs that take part, each with its `row` in the history, and `eligible` filled in."""
     eligible = jobs["submit"]
     if jobs["eligible"].count():
         eligible = jobs.select(
             pl.coalesce("eligible", "submit").clip("submit", "start")
         ).to_series()
     kept = takes_part(jobs)
-    jobs = with_series(jobs.with_row_index("row"), eligible=eligible, cpus=pl.Series(cpus))
+    jobs = with_series(
+        jobs.with_row_index("row"), eligible=eligible, cpus=pl.Series(numbers(jobs["cpus"]))
+    )
     for name in without:
         jobs.drop_in_place(name)
     return jobs if kept.all() else jobs.filter(kept)

@@ -1,5 +1,6 @@
 """Distinct requests and a cluster's nodes, as the engine's records."""
 
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 from queuewright.engine.amounts import CPUS, GPUS, MEMORY, Layout
 from queuewright.engine.records import Indices, Ints, Table, zeros
 from queuewright.engine.state import WHOLE_GPU, WORD, Hardware, Request
-from queuewright.model.cluster import Cluster, Node
+from queuewright.model.cluster import UNTYPED, Cluster, Node
 from queuewright.simulation.columns import distinct, numbers
 from queuewright.simulation.node_sets import NodeIndex, Wish
+from queuewright.simulation.slots import Offer, split
 
 DEFAULT_LIMIT_S = 7 * 86_400
 """The limit of a job that states none, in a partition whose maximum is not known."""
@@ -22,46 +24,59 @@ class Encoded(NamedTuple):
     allowed: NDArray[np.uint64]
     hardware: Hardware
     nodes: list[Node]  # in the engine's order
-    shares: Ints  # [request, resource]: what it needs of each of its nodes, unpacked
+    shares: Ints  # [request, resource]: what it needs for each of its slots, unpacked
     capacity: Ints  # [node, resource]
 
 
-def encode(jobs: pl.DataFrame, rows: Indices, cluster: Cluster) -> Encoded:
+def encode(jobs: pl.DataFrame, rows: Indices, cluster: Cluster, one_pool: bool) -> Encoded:
     """`rows` picks one job for each distinct request."""
     node_set, wish_rows = distinct(jobs, Wish._fields, rows)
     columns = [jobs[name] for name in Wish._fields]
     wishes = [Wish(*(column[row] for column in columns)) for row in wish_rows.tolist()]
     index = NodeIndex(cluster.nodes)
-    pool_of = index.pools({wish.partition for wish in wishes})
+    pool_of = index.pools({None if one_pool else wish.partition for wish in wishes})
     order = np.argsort(pool_of, kind="stable")
     nodes, pool_of = [cluster.nodes[i] for i in order], pool_of[order]
     granted = np.array([index.granting(wish)[order] for wish in wishes])
 
     requests = zeros(Request, len(rows))
     _locate(requests, node_set, granted, pool_of)
-    maximum = [cluster.max_time_s.get(wish.partition or "", DEFAULT_LIMIT_S) for wish in wishes]
     stated = numbers(jobs["limit_s"], rows)
-    requests["limit_s"] = np.where(stated > 0, stated, np.take(maximum, node_set))
+    longest = [_longest_s(cluster, wish.partition) for wish in wishes]
+    requests["limit_s"] = np.where(stated > 0, stated, np.take(longest, node_set))
     requests["cpus"] = numbers(jobs["cpus"], rows)
-    requests["gpu_milli"] = np.ceil(numbers(jobs["gpus"], rows) * WHOLE_GPU - 1e-6)
+    requests["gpu_milli"] = np.ceil(numbers(jobs["gpus"], rows) * (WHOLE_GPU - 1e-9))
     as_cpus = requests["gpu_milli"] * _cpus_per_gpu(nodes) / WHOLE_GPU
     requests["size"] = np.maximum(np.maximum(requests["cpus"], as_cpus), 1)
 
-    mixed = _mixed_gpu_types(nodes, wishes)
-    capacity = np.array([_capacity(node, mixed) for node in nodes])
-    gpus = _divide_up(requests["gpu_milli"], WHOLE_GPU)
-    gpu_types = np.array([(wish.gpu_type or "").lower() for wish in wishes])
-    by_type = [gpus * (gpu_types == gpu_type)[node_set] for gpu_type in mixed]
-    totals = np.column_stack([requests["cpus"], numbers(jobs["mem_mb"], rows), gpus, *by_type])
+    field_of = _gpu_fields(nodes)
+    capacity = np.array([_capacity(node, field_of) for node in nodes])
+    totals = np.zeros((len(rows), capacity.shape[1]), np.int64)
+    totals[:, CPUS], totals[:, MEMORY] = requests["cpus"], numbers(jobs["mem_mb"], rows)
+    totals[:, GPUS] = _divide_up(requests["gpu_milli"], WHOLE_GPU)
+    if field_of:
+        field = np.take([field_of.get((w.gpu_type or "").lower(), GPUS) for w in wishes], node_set)
+        totals[np.arange(len(rows)), field] = totals[:, GPUS]
 
-    count = _node_counts(numbers(jobs["nodes"], rows), totals, node_set, granted, capacity, nodes)
-    shares = _divide_up(totals, count[:, None])
-    gpu_slice = _divide_up(requests["gpu_milli"], count)
-    requests["gpu_slice"] = gpu_slice * (gpu_slice < WHOLE_GPU)
-    requests["nodes"] = np.minimum(count, len(nodes) + 1)
+    had, asked = numbers(jobs["nodes"], rows), numbers(jobs["min_nodes"], rows)
+    pooled = np.array([node.pooled for node in nodes])
+    slots, requests["stacks"] = split(
+        totals, had, asked, Offer(node_set, granted, capacity, pooled)
+    )
+    shares = _divide_up(totals, slots[:, None])
+    gpu_slice = _divide_up(requests["gpu_milli"], slots)
+    requests["gpu_slice"] = gpu_slice * (gpu_slice < WHOLE_GPU) * ~requests["stacks"]
+    # A job that can never fit should not take up memory for slots that it will never get.
+    enough = np.where(requests["stacks"], capacity[:, [CPUS, GPUS]].sum(), len(nodes))
+    requests["slots"] = np.minimum(slots, enough + 1)
     _settle_memory(capacity, shares, nodes)
     hardware = _pack(requests, shares, capacity, pool_of, len(jobs))
     return Encoded(requests, _as_words(granted), hardware, nodes, shares, capacity)
+
+
+def _longest_s(cluster: Cluster, partition: str | None) -> int:
+    known = (cluster.max_time_s.get(name) for name in (partition or "").split(","))
+    return min(filter(None, known), default=DEFAULT_LIMIT_S)
 
 
 def _locate(
@@ -73,30 +88,11 @@ def _locate(
     requests["first_node"], requests["end_node"] = first.take(node_set), end.take(node_set)
 
 
-def _node_counts(
-    stated: Ints,
-    totals: Ints,
-    node_set: Indices,
-    granted: NDArray[np.bool_],
-    capacity: Ints,
-    nodes: list[Node],
-) -> Ints:
-    """One for a pool, else as stated, else the fewest of the largest nodes that the job may use."""
-    pooled = (granted & [node.pooled for node in nodes]).any(axis=1)
-    count = np.where(pooled.take(node_set), 1, stated)
-    if len(unknown := np.flatnonzero(count == 0)):
-        largest = np.array([capacity[row].max(axis=0, initial=1) for row in granted])
-        fewest = _divide_up(totals[unknown], largest[node_set[unknown]])
-        count[unknown] = np.maximum(fewest[:, CPUS], fewest[:, GPUS])
-    return count
-
-
 def _pack(
     requests: Table[Request], shares: Ints, capacity: Ints, pool_of: Ints, n_jobs: int
 ) -> Hardware:
-    most = capacity.max(axis=0) + 1  # a share above every node's capacity stays above it
-    layout = Layout.holding(most)
-    need, sliced = np.minimum(shares, most), requests["gpu_slice"] > 0
+    layout = Layout.holding(capacity.max(axis=0))
+    need, sliced = shares.copy(), requests["gpu_slice"] > 0
     requests["need"] = layout.pack(need)
     need[sliced, GPUS:] = 0
     requests["share"] = layout.pack(need)
@@ -106,6 +102,7 @@ def _pack(
     return Hardware(
         capacity=layout.pack(capacity),
         pool_of=pool_of,
+        max_stack=np.clip(max_jobs, 1, requests["slots"][requests["stacks"]].max(initial=1)),
         max_jobs=np.minimum(max_jobs, n_jobs),
         shared_gpus=np.maximum(capacity[:, GPUS], 1) * (least_slice < WHOLE_GPU),
         guard=layout.guard,
@@ -119,15 +116,24 @@ def _as_words(granted: NDArray[np.bool_]) -> NDArray[np.uint64]:
     return np.packbits(padded, axis=1, bitorder="little").view("<u8")
 
 
-def _mixed_gpu_types(nodes: list[Node], wishes: list[Wish]) -> list[str]:
-    """The types that need a count of their own. For the others, the choice of node is enough."""
-    asked = {wish.gpu_type.lower() for wish in wishes if wish.gpu_type}
-    return sorted({t.lower() for node in nodes if len(node.gpus) > 1 for t in node.gpus} & asked)
+def _gpu_fields(nodes: list[Node]) -> dict[str, int]:
+    """A field for each type that shares a node with another. For the rest, the choice of node
+    is enough, and types that never meet can use the same field."""
+    mixes = {frozenset(name.lower() for name in node.gpus) for node in nodes if len(node.gpus) > 1}
+    field_of: dict[str, int] = {}
+    for gpu_type in sorted(set().union(*mixes) - {UNTYPED}):
+        taken = {field_of.get(other) for mix in mixes if gpu_type in mix for other in mix}
+        field_of[gpu_type] = next(field for field in count(GPUS + 1) if field not in taken)
+    return field_of
 
 
-def _capacity(node: Node, mixed: list[str]) -> list[int]:
-    by_type = {gpu_type.lower(): count for gpu_type, count in node.gpus.items()}
-    return [node.cpus, node.mem_mb or 0, node.gpu_count, *(by_type.get(t, 0) for t in mixed)]
+def _capacity(node: Node, field_of: dict[str, int]) -> list[int]:
+    amounts = [node.cpus, node.mem_mb or 0, node.gpu_count]
+    amounts += [0] * (max(field_of.values(), default=GPUS) - GPUS)
+    for names, gpus in node.gpus.items():
+        for name in field_of.keys() & names.lower().split(","):
+            amounts[field_of[name]] = gpus
+    return amounts
 
 
 def _settle_memory(capacity: Ints, shares: Ints, nodes: list[Node]) -> None:

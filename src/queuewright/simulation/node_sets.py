@@ -14,9 +14,9 @@ from queuewright.model.constraint import Mask, satisfying
 class Wish(NamedTuple):
     """The part of a request that picks nodes. None is no preference."""
 
-    partition: str | None
-    constraint: str | None
-    gpu_type: str | None
+    partition: str | None = None
+    constraint: str | None = None
+    gpu_type: str | None = None
 
 
 class NodeIndex:
@@ -30,8 +30,8 @@ class NodeIndex:
                 self._members["partition", partition].append(i)
             for feature in node.features:
                 self._members["feature", feature].append(i)
-            for gpu_type in node.gpus:
-                self._members["gpu", gpu_type.lower()].append(i)
+            for gpu_type in ",".join(node.gpus).lower().split(","):
+                self._members["gpu", gpu_type].append(i)
 
     def in_partition(self, partition: str | None) -> Mask:
         if partition is None:
@@ -51,8 +51,9 @@ class NodeIndex:
         pool_of = np.zeros(self._count, np.int64)  # 0 collects the nodes that no job asks for
         for pool, partition in enumerate(partitions, start=1):
             nodes = self.in_partition(partition)
-            joined = np.setdiff1d(pool_of[nodes], 0) if pool > 1 else ()
-            pool_of[nodes | np.isin(pool_of, joined) if len(joined) else nodes] = pool
+            joined = np.zeros(pool, bool)
+            joined[pool_of[nodes]] = True
+            pool_of[nodes | (joined[pool_of] & (pool_of > 0))] = pool
         # Numbered by first node, so that the order does not depend on the jobs.
         numbers: dict[int, int] = {}
         return np.array([numbers.setdefault(pool, len(numbers)) for pool in pool_of.tolist()])

@@ -24,13 +24,13 @@ class OwnOrder:
         )
         known = jobs.select(
             pl.col("row").cast(pl.Int64),
-            pl.col("cpus", "mem_mb", "gpus").fill_null(0).cast(pl.Float64),
+            pl.col("nodes", "cpus", "mem_mb", "gpus").fill_null(0).cast(pl.Float64),
             pl.col("user", "account", "partition", "qos").cast(pl.String).fill_null(""),
         )
         # Floats, so that a formula such as `wait_s ** 3` cannot overflow.
         self._columns: dict[str, NDArray[Any]] = {
             column.name: scenario.in_engine_order(column.to_numpy()) for column in known
-        } | {name: requests[name].astype(np.float64) for name in ("limit_s", "nodes")}
+        } | {"limit_s": requests["limit_s"].astype(np.float64)}
 
     def sort(self, sim: Sim) -> None:
         """Put the lines of each pool that is about to be scheduled in the function's order."""

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from queuewright.engine.loop import Stop, advance
+from queuewright.engine.records import Indices
 from queuewright.engine.state import NO_DEVICE, NO_NODE, new_sim
 from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster
@@ -37,7 +38,7 @@ def check_replayable(history: History) -> None:
     if takes_part(history.jobs).any():
         return
     if history.has("run_s"):
-        cure = "Add NCPUS, NNodes and AllocTRES to sacct's --format."
+        cure = "Add NCPUS and AllocTRES to sacct's --format."
         raise InputError(f"{history.source}: No job that ran has a size. {cure}")
     raise InputError(f"{history.source}: None of its jobs has started, so none can be replayed.")
 
@@ -89,26 +90,37 @@ def recorded(history: History, *, cluster: Cluster | None = None) -> Schedule:
     jobs = jobs.drop_nulls("start") if jobs["start"].has_nulls() else jobs
     if jobs.is_empty():
         raise InputError(f"{history.source} does not record when its jobs started.")
-    scenario = Scenario.of(jobs, cluster or cluster_of(history))
-    first_slot = scenario.work.first_slot
-    placed = np.full(first_slot[-1], NO_NODE, np.uint32)
+    cluster, named = cluster or cluster_of(history), expand(jobs["node_list"]).unique()
+    scenario = Scenario.of(jobs, cluster)
+    placed = _recorded_nodes(scenario, named)
+    if _crosses_pools(scenario, placed):  # nodes have since moved to other partitions
+        scenario = Scenario.of(jobs, cluster, one_pool=True)
+        placed = _recorded_nodes(scenario, named)
+    start = scenario.in_engine_order(jobs["start"].to_numpy())
+    return Schedule.of(history, None, scenario, start, placed, np.full_like(placed, NO_DEVICE))
 
-    # A node list counts only if it names as many of this cluster's nodes as the job takes.
+
+def _recorded_nodes(scenario: Scenario, named: pl.DataFrame) -> Indices:
+    """By slot. A job's list counts only if it names enough of this cluster's nodes."""
     index_of = {node.name: i for i, node in enumerate(scenario.encoded.nodes)}
-    where = (
-        expand(jobs["node_list"])
-        .select(
-            "index", pl.col("node").replace_strict(index_of, default=None, return_dtype=pl.UInt32)
-        )
+    node = pl.col("node").replace_strict(index_of, default=None, return_dtype=pl.UInt32)
+    known = (
+        named.select("index", node)
         .drop_nulls()
-        .unique()
         .sort("index", "node")
         .with_columns(count=pl.len().over("index"), nth=pl.int_range(pl.len()).over("index"))
     )
-    job = where["index"].to_numpy()
-    whole = where["count"].to_numpy() == scenario.in_history_order(np.diff(first_slot))[job]
-    slot = scenario.in_history_order(first_slot[:-1])[job] + where["nth"].to_numpy()
-    placed[slot[whole]] = where["node"].to_numpy()[whole]
+    work, count = scenario.work, known["count"].to_numpy()
+    job = scenario.job_numbers[known["index"].to_numpy()]
+    slots, stacks = (work.requests[name][work.request_of[job]] for name in ("slots", "stacks"))
+    counts = (count == slots) | (stacks & (count < slots))
+    placed = np.full(work.first_slot[-1], NO_NODE, np.uint32)
+    slot = work.first_slot[job] + known["nth"].to_numpy()
+    placed[slot[counts]] = known["node"].to_numpy()[counts]
+    return placed
 
-    start = scenario.in_engine_order(jobs["start"].to_numpy())
-    return Schedule.of(history, None, scenario, start, placed, np.full_like(placed, NO_DEVICE))
+
+def _crosses_pools(scenario: Scenario, placed: Indices) -> bool:
+    work, known = scenario.work, placed != NO_NODE
+    queue = np.repeat(work.requests["pool"][work.request_of], np.diff(work.first_slot))
+    return bool((scenario.encoded.hardware.pool_of[placed[known]] != queue[known]).any())

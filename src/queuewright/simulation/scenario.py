@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from queuewright.engine.amounts import CPUS, GPUS, MEMORY
-from queuewright.engine.nodes import count_hosts
+from queuewright.engine.nodes import count_slots
 from queuewright.engine.records import Indices, Ints, zeros
-from queuewright.engine.state import NEVER, WHOLE_GPU, Usage, Workload, is_limited
+from queuewright.engine.state import NEVER, NO_USER, WHOLE_GPU, Usage, Workload, is_limited
 from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster, Outage
 from queuewright.simulation.columns import distinct
 from queuewright.simulation.encode import Encoded, encode
+from queuewright.simulation.node_sets import NodeIndex, Wish
 
-_REQUEST = ("partition", "constraint", "gpu_type", "nodes", "cpus", "mem_mb", "gpus", "limit_s")
+_REQUEST = (*Wish._fields, "nodes", "min_nodes", "cpus", "mem_mb", "gpus", "limit_s")
 _NONE_LEFT_OUT = pl.DataFrame(schema={"job_id": pl.String, "row": pl.UInt32, "why": pl.String})
 _MAX_SLOTS = 2**32 - 2
 
@@ -38,14 +39,15 @@ class Scenario:
     never_fit: pl.DataFrame = field(default_factory=_NONE_LEFT_OUT.clone)
 
     @classmethod
-    def of(cls, jobs: pl.DataFrame, cluster: Cluster) -> Self:
+    def of(cls, jobs: pl.DataFrame, cluster: Cluster, *, one_pool: bool = False) -> Self:
         """`jobs` is from `runnable`."""
         limit = _user_limit(cluster)
         limited = is_limited(limit)
         request_of, rows = distinct(jobs, (*_REQUEST, "user") if limited else _REQUEST)
-        encoded = encode(jobs, rows, cluster)
+        encoded = encode(jobs, rows, cluster, one_pool)
         if limited:
-            encoded.requests["user"] = distinct(jobs, ["user"], rows)[0]
+            known = jobs["user"].gather(rows).is_not_null().to_numpy()
+            encoded.requests["user"] = np.where(known, distinct(jobs, ["user"], rows)[0], NO_USER)
 
         arrival, run_s = jobs["eligible"].to_numpy(), jobs["run_s"].to_numpy()
         by_arrival = None
@@ -53,7 +55,7 @@ class Scenario:
             by_arrival = np.argsort(arrival, kind="stable")
             arrival, run_s, request_of = (a[by_arrival] for a in (arrival, run_s, request_of))
         first_slot = np.zeros(len(jobs) + 1, np.int64)
-        np.cumsum(encoded.requests["nodes"].astype(np.int64).take(request_of), out=first_slot[1:])
+        np.cumsum(encoded.requests["slots"].astype(np.int64).take(request_of), out=first_slot[1:])
         if first_slot[-1] > _MAX_SLOTS:
             raise InputError(
                 f"The jobs' node counts add up to over {_MAX_SLOTS:,}. Split the history."
@@ -121,27 +123,31 @@ def _shortfalls(
 ) -> dict[int, str]:
     requests, limit = work.requests, work.user_limit
     hosts = np.zeros(len(requests), np.int64)
-    count_hosts(work, encoded.hardware.capacity, encoded.hardware.guard, hosts)
+    count_slots(work, encoded.hardware.capacity, encoded.hardware.guard, hosts)
     past_limit = (requests["cpus"] > limit["cpus"]) | (requests["gpu_milli"] > limit["gpu_milli"])
-    past_limit |= limit["jobs"] < 1
+    past_limit = (past_limit | (limit["jobs"] < 1)) & (requests["user"] != NO_USER)
+
+    @cache
+    def unmet(wish: Wish) -> str:
+        index = NodeIndex(encoded.nodes)
+        asked = {name: value for name, value in wish._asdict().items() if value}
+        lacking = [name for name in asked if not index.granting(Wish(**{name: asked[name]})).any()]
+        parts = (f"{name.replace('gpu_', 'GPU ')} {asked[name]}" for name in lacking or asked)
+        return f"asks for {' and '.join(parts)}, which no node has"
 
     def shortfall(index: int) -> str:
         if past_limit[index]:
             return "asks for more than one user may hold"
-        asked = jobs.row(int(rows[index]), named=True)
         if requests["end_node"][index] == 0:
-            wishes = [
-                f"{what.replace('gpu_', 'GPU ')} {asked[what]}"
-                for what in _REQUEST[:3]
-                if asked[what]
-            ]
-            return f"asks for {' and '.join(wishes)}, which no node has"
+            return unmet(Wish(*(jobs[name][int(rows[index])] for name in Wish._fields)))
+        if requests["stacks"][index]:
+            return "needs more than all the nodes that it may use"
         units = {CPUS: "CPUs", MEMORY: "MB", GPUS: "GPUs"}
         share = encoded.shares[index]
         each = ", ".join(f"{share[i]:,} {unit}" for i, unit in units.items() if share[i])
-        if requests["nodes"][index] == 1:
+        if requests["slots"][index] == 1:
             return f"needs {each}, more than any node or pool that it may use"
         return f"needs more nodes with {each} than the {hosts[index]:,} that it may use"
 
-    never = np.flatnonzero((hosts < requests["nodes"]) | past_limit)
+    never = np.flatnonzero((hosts < requests["slots"]) | past_limit)
     return {index: shortfall(index) for index in never.tolist()}

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from queuewright.engine.records import Indices, Ints
+from queuewright.engine.state import NO_NODE
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.policy import Policy
@@ -65,7 +66,16 @@ class Schedule:
     @property
     def placements(self) -> pl.DataFrame:
         """A row for each node of each job: the job's `row` in the history, and the `node`."""
-        return self._placements(0, len(self.jobs))
+        return self._placements(0, len(self.jobs)).drop_nulls()
+
+    @property
+    def unplaced_jobs(self) -> int:
+        """How many jobs of a record name nodes that this cluster does not have."""
+        scenario = self.scenario
+        if self.policy or any(node.pooled for node in self.cluster.nodes):
+            return 0
+        unknown = self.placed[scenario.work.first_slot[scenario.job_numbers]] == NO_NODE
+        return self.jobs["node_list"].filter(unknown).count()
 
     def table(self) -> pl.DataFrame:
         """The columns worth saving, with each job's nodes where the cluster has real ones."""
@@ -92,7 +102,12 @@ class Schedule:
         slots = self.jobs[first:end].select("row", slot=slot).explode("slot")
         names = pl.Series([*(node.name for node in scenario.encoded.nodes), None])
         node = np.minimum(self.placed[slots["slot"].to_numpy()], len(names) - 1)
-        return slots.select("row", node=names.gather(node))
+        placements = slots.select("row", node=names.gather(node))
+        return (
+            placements.unique(maintain_order=True)
+            if scenario.work.requests["stacks"].any()
+            else placements
+        )
 
     def __repr__(self) -> str:
         return f"<Schedule of {len(self.jobs):,} jobs: {self.name}>"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster, Node, Outage, UserLimit
 from queuewright.model.history import History
 from queuewright.simulation.replay import replay
@@ -27,6 +28,8 @@ _SHARE_OF_NODES = {
 
 def generate(*, nodes: int = 100, days: int = 60, load: float = 0.8, seed: int = 0) -> History:
     """Jobs that ask for `load` of the CPU nodes' CPUs and of the GPUs. They have no starts."""
+    if min(nodes, days, load) <= 0:
+        raise InputError("A generated site needs nodes, days and load above zero.")
     rng = np.random.default_rng(seed)
     cluster = _cluster(nodes)
     users = min(max(nodes, 20), 1000)
