@@ -98,6 +98,12 @@ def test_partitions_that_take_turns_share_a_pool():
     assert [(node.name, node.cpus) for node in cluster.nodes] == [("a+b", 32), ("c", 8)]
 
 
+@pytest.mark.parametrize("sizes", [{"cpus": 3, "mem_mb": 50}, {"cpus": 2, "gpus": 5, "mem_mb": 7}])
+def test_an_uneven_job_fits_the_nodes_inferred_from_it(sizes):
+    jobs = history(ran(0, 9, nodes=2, node_list="n[1-2]", **sizes))
+    assert qw.replay(jobs).table()["node_list"].item() == "n1,n2"
+
+
 def test_a_renamed_gpu_type_is_the_same_cards():
     names = [{"gpu_type_given": "a100"}, {"gpu_type_given": "nvidia_a100", "gpu_type": "ampere"}]
     jobs = history(*(ran(i, i + 1, gpus=4, node_list="n") | name for i, name in enumerate(names)))

@@ -61,14 +61,16 @@ def _nodes(jobs: pl.DataFrame) -> tuple[Node, ...]:
 def _shares(jobs: pl.DataFrame) -> pl.DataFrame:
     """A row for each node of each job.
 
-    A record gives only a job's totals. Its even share on each of several nodes is a guess, so it
-    gets no `start`, and is not added to others.
+    A record gives only a job's totals. Its share of each of several nodes, in whole GPUs or
+    CPUs, is a guess, so it gets no `start`, and is not added to others.
     """
     where = expand(jobs["node_list"]).unique()
     count = where.select(pl.len().over("index")).to_series()
     shares = jobs.drop("node_list")[where["index"]]
+    units = pl.when(pl.col("gpus") > count).then("gpus").otherwise("cpus").clip(1)
+    part = pl.when(units > count).then((units / count).ceil() / units).otherwise(1 / count)
     return shares.with_columns(
-        AMOUNTS / count, node=where["node"], start=pl.when(count == 1).then("start")
+        AMOUNTS * part, node=where["node"], start=pl.when(count == 1).then("start")
     )
 
 

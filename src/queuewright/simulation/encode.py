@@ -63,7 +63,8 @@ def encode(jobs: pl.DataFrame, rows: Indices, cluster: Cluster, one_pool: bool) 
     slots, requests["stacks"] = split(
         totals, had, asked, Offer(node_set, granted, capacity, pooled)
     )
-    shares = _divide_up(totals, slots[:, None])
+    # Stacked slots are many and small, so rounding them up could ask for more than exists.
+    shares = _divide_up(totals - (slots[:, None] - 1) * requests["stacks"][:, None], slots[:, None])
     gpu_slice = _divide_up(requests["gpu_milli"], slots)
     requests["gpu_slice"] = gpu_slice * (gpu_slice < WHOLE_GPU) * ~requests["stacks"]
     # A job that can never fit should not take up memory for slots that it will never get.
