@@ -128,7 +128,7 @@ def _place(sim: Sim, audit: Audit, request: Request, job: int) -> bool:
     for node in sim.placed[first:slot]:
         fits &= hosts(sim, request, node)
         countable &= covers(sim.free[node] + (guard >> 1), request.need, guard)
-        countable &= sim.nodes[node].end_change + 2 <= sim.nodes[node].max_change
+        countable &= sim.nodes[node].first_change >= sim.nodes[node].min_change + 2
     # Where the split of jobs over their nodes is guessed, only the total is evidence.
     audit.overbooked[job] = not (_enough_in_all(audit, request, index) if audit.guessed else fits)
     return countable

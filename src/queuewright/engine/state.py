@@ -79,7 +79,7 @@ class Pool(Record):
 class NodeState(Record):
     first_change: U32  # its part of `Sim.timeline`
     end_change: U32
-    max_change: U32
+    min_change: U32  # as far as `first_change` may go back
     first_device: U32  # its part of `Sim.devices`
     end_device: U32
     opened: Flag  # it is listed in `Sim.opened`
@@ -201,8 +201,8 @@ def new_sim(work: Workload, hardware: Hardware, policy: Policy) -> Sim:
     booked = 2 * MAX_RESERVATIONS if policy.backfill == Backfill.CONSERVATIVE else 0
     changes = hardware.max_jobs + hardware.shared_gpus + booked + 1
     nodes = zeros(NodeState, n_nodes)
-    nodes["first_change"], nodes["max_change"] = _parts(changes)
-    nodes["end_change"] = nodes["first_change"]
+    nodes["min_change"], nodes["end_change"] = _parts(changes)
+    nodes["first_change"] = nodes["end_change"]
     nodes["first_device"], nodes["end_device"] = _parts(hardware.shared_gpus)
 
     free = np.zeros(work.allowed.shape[1] * WORD, np.int64)

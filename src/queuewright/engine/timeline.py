@@ -28,29 +28,30 @@ def time_of(moment: int) -> int:
 def add_change(timeline: Table[Change], node: NodeState, moment: int, amount: int) -> None:
     """Changes at the same moment merge, so adding the opposite of a change removes it."""
     first, end = unsigned(node.first_change), unsigned(node.end_change)
-    at = _after(timeline, first, end, moment)
-    if at == first or timeline[at - ONE].moment != moment:
-        while end > at:
-            timeline[end] = timeline[end - ONE]
-            end -= ONE
-        timeline[at].moment, timeline[at].amount = moment, amount
-        node.end_change += 1
-    elif timeline[at - ONE].amount == -amount:
-        while at < end:
-            timeline[at - ONE] = timeline[at]
-            at += ONE
-        node.end_change -= 1
+    at = _search(timeline, first, end, moment)
+    # The list grows at its early end, since most jobs are short.
+    if at == end or timeline[at].moment != moment:
+        while first < at:
+            timeline[first - ONE] = timeline[first]
+            first += ONE
+        timeline[at - ONE].moment, timeline[at - ONE].amount = moment, amount
+        node.first_change -= 1
+    elif timeline[at].amount == -amount:
+        while at > first:
+            timeline[at] = timeline[at - ONE]
+            at -= ONE
+        node.first_change += 1
     else:
-        timeline[at - ONE].amount += amount
+        timeline[at].amount += amount
 
 
 @inline
-def _after(timeline: Table[Change], first: int, end: int, moment: int) -> int:
-    """The first change after `moment`. Halving pays only while the list is long."""
+def _search(timeline: Table[Change], first: int, end: int, moment: int) -> int:
+    """The first change at or after `moment`. Halving pays only while the list is long."""
     while end - first > 24:
         middle = (first + end) >> ONE
-        later = timeline[middle].moment > moment
+        later = timeline[middle].moment >= moment
         first, end = (first, middle) if later else (middle, end)
-    while end > first and timeline[end - ONE].moment > moment:
-        end -= ONE
-    return end
+    while first < end and timeline[first].moment < moment:
+        first += ONE
+    return first
