@@ -202,8 +202,7 @@ class Site:
             left = {name: room.copy() for name, room in rooms.items()}
             for taken in [node, *chosen]:
                 left.get(taken.name, Counter()).subtract(job.need)
-            before, after = (sum(map(head.slots_in, r.values())) for r in (rooms, left))
-            return after >= (before if job.stacks or head.stacks else head.slots)
+            return sum(map(head.slots_in, left.values())) >= head.slots
 
         if self.now + job.limit_s <= shadow:
             return self.first_fit(job)

@@ -55,8 +55,8 @@ def node_site(seed, count=80, fractions=False, stacks=False, width=1):
         n = rng.choice([1, 1, 1, 1, 2, 2, 3]) * rng.choice([1, width // 2 + 1])
         job = {"nodes": n, "cpus": n * rng.choice([1, 2, 4, 4, 8]), "mem_mb": n * rng.randrange(9)}
         if stacks and n > 1 and rng.random() < 0.6:
-            gpus = rng.choice([0, 0, n + 1, 2 * n])
-            cpus = 2 * gpus or rng.randrange(n, 7 * n)
+            gpus = rng.choice([0, 0, n + 1, 2 * n + 1])
+            cpus = 2 * gpus or rng.choice([c for c in range(n, 7 * n) if c / n not in (4, 6)])
             job |= {"min_nodes": 1, "cpus": cpus, "mem_mb": cpus * rng.randrange(3), "gpus": gpus}
             return job | {"partition": "gpu" if gpus else "cpu"}
         if rng.random() < 0.45:

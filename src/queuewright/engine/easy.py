@@ -19,6 +19,7 @@ def backfill_easy(sim: Sim, pool: Pool, head: int) -> None:
     guard, window_s = sim.state.guard, pool.shadow - sim.state.now
     short_room, long_room = opened_room(sim, pool)
     close_nodes(sim, pool)
+    head_stacks, all_sure = sim.work.requests[sim.lines[head].request].stacks, True
     at = max(head + ONE, unsigned(pool.first_unseen))
     while at < pool.end_line:
         line = sim.lines[at]
@@ -40,9 +41,11 @@ def backfill_easy(sim: Sim, pool: Pool, head: int) -> None:
             if pool.flat:
                 short_room, long_room = _room(sim, pool, pool.first_node)
         else:
-            line.probe = request.share
+            # Stacked slots spend a surplus greedily, so less room can later give a better fit.
+            is_sure = pool.surplus == 0 or not (request.stacks or head_stacks)
+            line.probe, all_sure = request.share * is_sure, all_sure and is_sure
             at += ONE
-    pool.first_unseen = pool.end_line
+    pool.first_unseen = pool.end_line if all_sure else 0
 
 
 @inline

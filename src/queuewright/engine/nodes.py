@@ -30,10 +30,10 @@ def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
     if pool.flat:
         node = sim.placed[slot] = pool.first_node
         return hosts(sim, request, node) and not (
-            mind_plans and _is_promised(sim, request, node, 1)
+            mind_plans and slots_lost(sim, pool, request, node, 1)
         )
 
-    end_slot, surplus = slot + request.slots, 0 if request.stacks else signed(pool.surplus)
+    end_slot, surplus = slot + request.slots, signed(pool.surplus)
     for word in range(request.first_node // WORD, (request.end_node + WORD - 1) // WORD):
         nodes = sim.work.allowed[request.node_set, word]
         nodes &= _with_room(sim.free, word, request.share, sim.state.guard)
@@ -42,17 +42,18 @@ def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
             nodes &= nodes - ONE
             if not hosts(sim, request, node):
                 continue
-            if mind_plans and _is_promised(sim, request, node, 1):
-                if surplus == 0:
-                    continue
-                surplus -= 1
+            lost = 0
             for nth in range(1, most_on_a_node(request) + 1):
-                if nth > 1 and not _takes_another(sim, request, node, nth, mind_plans):
+                if nth > 1 and not covers(sim.free[node], nth * request.need, sim.state.guard):
                     break
-                sim.placed[slot] = node
+                would_lose = slots_lost(sim, pool, request, node, nth) if mind_plans else 0
+                if would_lose > surplus:
+                    break
+                sim.placed[slot], lost = node, would_lose
                 slot += 1
                 if slot == end_slot:
                     return True
+            surplus -= lost
     return False
 
 
@@ -62,24 +63,26 @@ def most_on_a_node(request: Request) -> int:
 
 
 @inline
-def _takes_another(sim: Sim, request: Request, node: int, nth: int, mind_plans: bool) -> bool:
-    fits = covers(sim.free[node], nth * request.need, sim.state.guard)
-    return fits and not (mind_plans and _is_promised(sim, request, node, nth))
+def slots_lost(sim: Sim, pool: Pool, request: Request, node: int, slots: int) -> int:
+    """How many reserved slots would find no room on this node, were these slots taken."""
+    need = slots * request.need
+    if sim.state.backfill == Backfill.CONSERVATIVE:
+        return int(_breaks_a_booking(sim, node, need, sim.state.now + request.limit_s))
+    lost, spare = 0, sim.spare[node]
+    while not covers(spare, need, sim.state.guard) and lost < sim.nodes[node].claimed:
+        lost, spare = lost + 1, spare + pool.need
+    return lost
 
 
 @inline
-def _is_promised(sim: Sim, request: Request, node: int, slots: int) -> bool:
-    """Whether a reservation on this node would find too little room, were these slots taken."""
-    state, need = sim.state, slots * request.need
-    if state.backfill != Backfill.CONSERVATIVE:
-        return not covers(sim.spare[node], need, state.guard)
+def _breaks_a_booking(sim: Sim, node: int, need: int, until: int) -> bool:
     room = sim.free[node]
     for i in range(sim.nodes[node].first_change, sim.nodes[node].end_change):
         moment = sim.timeline[i].moment
-        if time_of(moment) >= state.now + request.limit_s:
+        if time_of(moment) >= until:
             break
         room += sim.timeline[i].amount
-        if moment == takes_at(time_of(moment)) and not covers(room, need, state.guard):
+        if moment == takes_at(time_of(moment)) and not covers(room, need, sim.state.guard):
             return True
     return False
 

@@ -1,12 +1,12 @@
 """EASY's one reservation: when the blocked head is sure to fit, and on which nodes.
 
-The *shadow time* is the earliest at which, by time limits, enough nodes have room for the head.
-Every node that has room by then is *claimed*. The result is always what planning from scratch
+The *shadow time* is the earliest at which, by time limits, there is room for all the head's slots.
+Every slot that has room by then is *claimed*. The result is always what planning from scratch
 would give, but while the head stays the same only nodes that have gained room are looked at.
 """
 
 from queuewright.engine.amounts import PLENTY, covers
-from queuewright.engine.nodes import allows, most_on_a_node, open_node
+from queuewright.engine.nodes import allows, most_on_a_node, open_node, slots_lost
 from queuewright.engine.state import NEVER, Pool, Request, Sim
 from queuewright.engine.timeline import time_of
 from queuewright.jit import ONE, inline, signed, unsigned
@@ -21,14 +21,15 @@ def reserve(sim: Sim, pool: Pool, index: int) -> None:
         if fresh:
             node, pool.planned_for, pool.first_unseen = pool.first_node, index, 0
             pool.shadow, room = _ready_time(sim, node, head.need, NEVER)
-            sim.spare[node] = room - head.need
+            sim.spare[node], sim.nodes[node].claimed = room - head.need, 1
         return
     if not fresh and not _an_opened_node_is_ready(sim, pool, head):
         return
 
     for i in range(pool.first_claim, pool.end_claim):
-        sim.spare[sim.claims[i].node] = PLENTY
-        open_node(sim, pool, sim.claims[i].node)
+        node = sim.claims[i].node
+        sim.spare[node], sim.nodes[node].claimed = PLENTY, 0
+        open_node(sim, pool, node)
     pool.end_claim, pool.shadow, pool.planned_for = pool.first_claim, NEVER - 1, index
 
     # The shadow time of one head never moves later, so its old claims are enough to meet it.
@@ -40,13 +41,13 @@ def reserve(sim: Sim, pool: Pool, index: int) -> None:
             if not claim(sim, pool, head, node, ready):
                 break
 
-    # Which stacked slots to give up is a packing problem, so none are.
-    pool.surplus = 0 if head.stacks else pool.end_claim - pool.first_claim - head.slots
+    pool.need, pool.surplus = head.need, pool.end_claim - pool.first_claim - head.slots
     for i in range(pool.first_claim, pool.end_claim):
         node = sim.claims[i].node
-        if sim.spare[node] == PLENTY:
+        if sim.nodes[node].claimed == 0:
             sim.spare[node] = _room_at(sim, node, pool.shadow)
         sim.spare[node] -= head.need
+        sim.nodes[node].claimed += 1
 
 
 @inline
@@ -54,11 +55,11 @@ def charge(sim: Sim, pool: Pool, request: Request, job: int) -> None:
     """Take a job that outlasts the shadow time out of what the reservation leaves."""
     for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
         node = sim.placed[slot]
-        if not covers(sim.spare[node], request.need, sim.state.guard):
-            sim.spare[node] = PLENTY
-            pool.surplus -= 1
-        elif sim.spare[node] != PLENTY:
-            sim.spare[node] -= request.need
+        lost = slots_lost(sim, pool, request, node, 1)
+        pool.surplus -= lost
+        sim.nodes[node].claimed -= lost
+        spare = sim.spare[node] + lost * pool.need - request.need
+        sim.spare[node] = spare if sim.nodes[node].claimed else PLENTY
 
 
 @inline

@@ -63,6 +63,7 @@ class Line(Record):
 
 class Pool(Record):
     shadow: I64  # when the job that holds the reservation is sure to fit
+    need: I64  # for each of that job's slots
     first_node: U32  # also where its part of `Sim.opened` begins
     first_line: U32  # its part of `Sim.lines`
     end_line: U32
@@ -71,7 +72,7 @@ class Pool(Record):
     end_claim: U32
     first_unseen: U32  # nothing has happened that could let an earlier line backfill
     planned_for: U32  # the request that holds the reservation; NO_REQUEST if that is stale
-    surplus: U32  # claimed nodes beyond those which that request needs
+    surplus: U32  # claimed slots beyond those which that request needs
     flat: Flag  # it has one node, so there are none to choose, claim or list as opened
     due: Flag  # something happened that may let a job start
 
@@ -82,6 +83,7 @@ class NodeState(Record):
     min_change: U32  # as far as `first_change` may go back
     first_device: U32  # its part of `Sim.devices`
     end_device: U32
+    claimed: U32  # slots of EASY's reservation
     opened: Flag  # it is listed in `Sim.opened`
 
 

@@ -40,6 +40,8 @@ def split(totals: Ints, had: Ints, asked: Ints, offer: Offer) -> tuple[Ints, NDA
         usable = offer.capacity[granted]
         fits_one = (totals[requests] <= usable.max(axis=0))[:, [CPUS, GPUS]].all(axis=1)
         pooled = offer.pooled[granted]
+        took_whole_nodes = np.isin(cpus[requests] / nodes[requests], usable[:, CPUS])
+        stacks[requests] &= uneven[requests] | ~took_whole_nodes
         whole[requests] = pooled.all() or (len(usable) == 1) & (had[requests] <= 1)
         stacks[requests] |= (had[requests] == 0) & ~(fits_one & (gpus[requests] > 0))
         stacks[requests] |= (had[requests] > 1) & pooled.any()
