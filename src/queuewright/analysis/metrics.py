@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from queuewright.analysis.periods import complete_from
@@ -35,16 +36,16 @@ class Summary(Waits):
 WAIT_FIGURES = {
     "jobs": pl.len(),
     "mean_wait_s": _WAIT.mean(),
-    "median_wait_s": _WAIT.median(),
-    "p95_wait_s": _WAIT.quantile(0.95, "nearest"),
     "max_wait_s": _WAIT.max(),
     "mean_bounded_slowdown": ((_WAIT + _RUN) / _RUN.clip(SLOWDOWN_BOUND_S)).clip(1).mean(),
 }
 
 
 def waits(jobs: pl.DataFrame) -> Waits:
-    # One at a time, as each takes a copy of a column.
-    return Waits(**{name: jobs.select(figure).item() for name, figure in WAIT_FIGURES.items()})
+    # Streamed, and the quantiles from one copy, to keep ten million jobs within 4 GB.
+    figures = jobs.lazy().select(**WAIT_FIGURES).collect(engine="streaming").row(0, named=True)
+    median_s, p95_s = np.quantile(jobs["wait_s"].to_numpy(), [0.5, 0.95]).tolist()
+    return Waits(**figures, median_wait_s=median_s, p95_wait_s=p95_s)
 
 
 def summarize(schedule: Schedule) -> Summary:

@@ -30,7 +30,7 @@ class Scenario:
     cluster: Cluster
     jobs: pl.DataFrame
     """Those that take part, in the history's order."""
-    by_arrival: Ints | None
+    by_arrival: Indices | None
     """Their positions in the engine's order; None where that is the same."""
     work: Workload
     encoded: Encoded
@@ -52,7 +52,7 @@ class Scenario:
         arrival, run_s = jobs["eligible"].to_numpy(), jobs["run_s"].to_numpy()
         by_arrival = None
         if (arrival[1:] < arrival[:-1]).any():
-            by_arrival = np.argsort(arrival, kind="stable")
+            by_arrival = np.argsort(arrival, kind="stable").astype(np.uint32)
             arrival, run_s, request_of = (a[by_arrival] for a in (arrival, run_s, request_of))
         first_slot = np.zeros(len(jobs) + 1, np.int64)
         np.cumsum(encoded.requests["slots"].astype(np.int64).take(request_of), out=first_slot[1:])
@@ -62,7 +62,7 @@ class Scenario:
             )
         work = Workload(
             arrival=np.append(arrival, NEVER),
-            run_s=run_s.copy(),  # Polars' view is read-only, which to Numba is another type
+            run_s=np.require(run_s, requirements="W"),  # to Numba, read-only is another type
             request_of=request_of,
             first_slot=first_slot.astype(np.uint32),
             requests=encoded.requests,
