@@ -65,6 +65,11 @@ def test_a_job_keeps_its_node_count_only_if_it_was_split_evenly(job, nodes):
     assert schedule.table()["node_list"].item() == nodes
 
 
+def test_an_uneven_job_may_run_on_a_cluster_of_one_node():
+    jobs = [{"cpus": 3, "nodes": 2}] * 3
+    assert starts(*jobs, cluster=Cluster((Node("n", 7),))) == [0, 0, 10]
+
+
 def test_a_pool_beside_real_nodes_takes_part_of_a_job():
     cluster = Cluster((Node("pool", 2, pooled=True), Node("a", 4), Node("b", 4)))
     assert starts({"cpus": 8, "nodes": 2}, {"cpus": 2, "nodes": 2}, cluster=cluster) == [0, 0]

@@ -160,9 +160,8 @@ def _judge(sim: Sim, audit: Audit, pool: Pool) -> None:
     for at in range(pool.first_line, pool.end_line):
         line = sim.lines[at]
         cause = _cause(sim, audit, line, room)
-        if cause != audit.cause[line.request] or cause == Cause.KEPT_BACK.value:
-            _tick(sim, audit, line.request)
-            audit.cause[line.request] = cause
+        _tick(sim, audit, line.request)
+        audit.cause[line.request] = cause
     if audit.recorded:
         _find_unexplained(sim, audit, pool)
 

@@ -27,32 +27,37 @@ def split(totals: Ints, had: Ints, asked: Ints, offer: Offer) -> tuple[Ints, NDA
     `sbatch -n 40`. Then it has one for each GPU or else each CPU, and they go wherever there is
     room. `had` and `asked` count nodes, and are 0 where not known.
     """
+    slots, stacks = np.ones(len(totals), np.int64), np.zeros(len(totals), bool)
     if offer.pooled.all():
-        return np.ones(len(totals), np.int64), np.zeros(len(totals), bool)
-    cpus, gpus, nodes = totals[:, CPUS], totals[:, GPUS], np.maximum(had, 1)
-    uneven = (cpus % nodes > 0) | ((gpus > nodes) & (gpus % nodes > 0))
-    stacks = (had > 1) & (uneven | ((asked > 0) & (asked < had)))
-    whole = np.zeros(len(totals), bool)
-    for node_set, requests in enumerate(_by_value(offer.node_set)):
-        granted = offer.granted[node_set]
-        if not granted.any():
+        return slots, stacks
+    for granted, which in zip(offer.granted, _by_value(offer.node_set), strict=True):
+        if offer.pooled[granted].all():
             continue
-        usable = offer.capacity[granted]
-        fits_one = (totals[requests] <= usable.max(axis=0))[:, [CPUS, GPUS]].all(axis=1)
-        pooled = offer.pooled[granted]
-        took_whole_nodes = np.isin(cpus[requests] / nodes[requests], usable[:, CPUS])
-        stacks[requests] &= uneven[requests] | ~took_whole_nodes
-        whole[requests] = pooled.all() or (len(usable) == 1) & (had[requests] <= 1)
-        stacks[requests] |= (had[requests] == 0) & ~(fits_one & (gpus[requests] > 0))
-        stacks[requests] |= (had[requests] > 1) & pooled.any()
-        stacks[requests] |= _needs_unlike_nodes(cpus[requests], nodes[requests], usable[:, CPUS])
+        usable, has_pool = offer.capacity[granted], offer.pooled[granted].any()
+        uneven = _is_uneven(totals[which], had[which], asked[which], usable) | (
+            has_pool & (had[which] > 1)
+        )
+        pieces = _pieces(totals[which], usable) if len(usable) > 1 else 1
+        slots[which] = np.where(uneven, pieces, np.maximum(had[which], 1))
+        stacks[which] = uneven & (slots[which] > 1)
+    return slots, stacks
 
-    piece = np.gcd(cpus, np.gcd.reduce(offer.capacity[:, CPUS]))
-    pieces = np.where(
-        gpus > 0, gpus, np.where(cpus > _MOST_SINGLE_CPUS, cpus // piece.clip(1), cpus)
+
+def _is_uneven(totals: Ints, had: Ints, asked: Ints, usable: Ints) -> NDArray[np.bool_]:
+    cpus, gpus, nodes = totals[:, CPUS], totals[:, GPUS], np.maximum(had, 1)
+    indivisible = (cpus % nodes > 0) | ((gpus > nodes) & (gpus % nodes > 0))
+    spread = (asked > 0) & (asked < had) & ~np.isin(cpus / nodes, usable[:, CPUS])
+    fits_one = (gpus > 0) & (totals <= usable.max(axis=0))[:, [CPUS, GPUS]].all(axis=1)
+    unknown = (had == 0) & ~fits_one
+    return np.asarray(
+        indivisible | spread | unknown | _needs_unlike_nodes(cpus, nodes, usable[:, CPUS])
     )
-    stacks &= ~whole & (pieces > 1)
-    return np.where(stacks, pieces, np.where(whole, 1, nodes)), stacks
+
+
+def _pieces(totals: Ints, usable: Ints) -> Ints:
+    cpus, gpus = totals[:, CPUS], totals[:, GPUS]
+    piece = np.where(cpus > _MOST_SINGLE_CPUS, np.gcd(cpus, np.gcd.reduce(usable[:, CPUS])), 1)
+    return np.where(gpus > 0, gpus, cpus // piece)
 
 
 def _by_value(values: Indices) -> list[NDArray[np.intp]]:
