@@ -21,7 +21,7 @@ def expand(host_lists: pl.Series, most: int = _MAX_NAMES) -> pl.DataFrame:
         bad := host_lists.filter(host_lists.str.replace_all(_BRACKET, "").str.contains(r"[\[\]]"))
     ):
         raise InputError(f"The host list {bad[0][:80]!r} has a bracket without its partner.")
-    todo = (
+    terms = (
         host_lists.str.extract_all(_TERM)
         .to_frame("node")
         .with_row_index()
@@ -30,12 +30,12 @@ def expand(host_lists: pl.Series, most: int = _MAX_NAMES) -> pl.DataFrame:
     )
     done = []
     for _ in range(_MAX_BRACKETS + 1):
-        has_bracket = todo["node"].str.contains("[", literal=True)
-        done.append(todo.filter(~has_bracket))
+        has_bracket = terms["node"].str.contains("[", literal=True)
+        done.append(terms.filter(~has_bracket))
         if not has_bracket.any():
             return pl.concat(done)
-        todo = _expand_first_bracket(todo.filter(has_bracket), host_lists, most)
-    raise InputError(f"The host list {host_lists[todo['index'][0]]!r} has too many brackets.")
+        terms = _expand_first_bracket(terms.filter(has_bracket), host_lists, most)
+    raise InputError(f"The host list {host_lists[terms['index'][0]]!r} has too many brackets.")
 
 
 def _expand_first_bracket(terms: pl.DataFrame, host_lists: pl.Series, most: int) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Sizes, run times and arrivals after Lublin and Feitelson, JPDC 63(11), 2003."""
+"""Sizes, run times and arrivals in the style of Lublin and Feitelson's workload model."""
 
 import numpy as np
 from numpy.typing import NDArray
