@@ -39,6 +39,13 @@ def test_nothing_is_suggested_from_a_replay_unlike_the_site(kth, cpus, doubt):
     assert doubt in answer.sentences(found)[-1]
 
 
+def test_a_gain_that_the_site_already_has_is_not_suggested(kth):
+    found = study(replace(kth, jobs=qw.replay(kth, "wfp3").jobs))
+    assert found.replays.best_order.helps
+    assert titles(found) == []
+    assert "already does better" in answer.sentences(found)[-1]
+
+
 def test_jobs_that_never_started_are_part_of_the_answer():
     cancelled = {"state": "CANCELLED", "end": 3600}
     jobs = history({"start": 0, "end": 7200}, {"state": "PENDING"}, cancelled)

@@ -13,7 +13,7 @@ from queuewright.report.words import CAUSE_WORDS, counted, duration, percent
 
 _WORTH_SAYING = 0.1
 _LEAST_MEAN_WAIT_S = 60
-_FAR = 4
+_LEAST_OF_RECORD, _MOST_OF_RECORD = 0.25, 1.25  # the replay's mean wait over the record's
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,13 @@ def _why_no_advice(study: Study, replays: Replays) -> str | None:
         )
     if mean_s < _LEAST_MEAN_WAIT_S:
         return "jobs hardly wait in the replay"
-    fit = study.record and study.record.fidelity
-    if fit and not 1 / _FAR <= fit.replayed_mean_wait_s / max(fit.recorded_mean_wait_s, 1) <= _FAR:
+    if study.record is None:
+        return None
+    fit = study.record.fidelity
+    ratio = fit.replayed_mean_wait_s / max(fit.recorded_mean_wait_s, 1)
+    if ratio > _MOST_OF_RECORD:  # the site may have the gain already
+        return "the site already does better than the replay that gains are measured against"
+    if ratio < _LEAST_OF_RECORD:
         return "the replay's waits are far from the recorded ones"
     return None
 
