@@ -123,13 +123,13 @@ class Site:
         return hosts >= job.slots and not self.at_limit(job, [])
 
     def in_outage(self):
-        return any(outage.start <= self.now < outage.end for outage in self.cluster.outages)
+        return any(outage.start <= self.now < outage.end for outage in self.cluster.rules.outages)
 
     def at_limit(self, job, running=None):
         own = [job] + [
             j for j in (self.running if running is None else running) if j.user == job.user
         ]
-        limit = self.cluster.user_limit
+        limit = self.cluster.rules.user_limit
         used = len(own), sum(j.cpus for j in own), round(sum(j.gpus for j in own), 6)
         allowed = limit.jobs, limit.cpus, limit.gpus
         return any(most is not None and n > most for n, most in zip(used, allowed, strict=True))
@@ -260,10 +260,10 @@ def replay(jobs, cluster, policy, max_reservations=500):
     site = Site(cluster, jobs)
     future = sorted(jobs, key=lambda job: (job.eligible, job.row))
     first, waiting = future[0].eligible, []
-    edges = sorted(t for outage in cluster.outages for t in (outage.start, outage.end))
+    edges = sorted(t for outage in cluster.rules.outages for t in (outage.start, outage.end))
     gpu_nodes = [node for node in cluster.nodes if node.gpus]
     cpus_per_gpu = max(sum(n.cpus for n in gpu_nodes) / max(cluster.gpus, 1), 1)
-    limited = cluster.user_limit != UserLimit()
+    limited = cluster.rules.user_limit != UserLimit()
 
     def rank(job):
         size = max(job.cpus, round(job.gpus * 1000) * cpus_per_gpu / 1000, 1)
@@ -332,8 +332,8 @@ def _cause(site, job, jobs, waiting, recorded):
 
 def _last_event(site, jobs, pool):
     """When a scheduler last had cause to look at the pool."""
-    limited = site.cluster.user_limit != UserLimit()
-    times = [time for outage in site.cluster.outages for time in (outage.start, outage.end)]
+    limited = site.cluster.rules.user_limit != UserLimit()
+    times = [time for outage in site.cluster.rules.outages for time in (outage.start, outage.end)]
     times += [job.eligible for job in jobs if site.in_pool(job, pool)]
     for job in jobs:
         times += [job.start, job.start + job.run_s] * (limited or site.in_pool(job, pool))
@@ -341,7 +341,7 @@ def _last_event(site, jobs, pool):
 
 
 def _request(job, site):
-    limited = site.cluster.user_limit != UserLimit()
+    limited = site.cluster.rules.user_limit != UserLimit()
     wish = job.partition, job.constraint, job.gpu_type
     return (
         wish,

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 import polars as pl
 
-from queuewright import Cluster, History, Node, Outage, UserLimit
+from queuewright import Cluster, History, Node, Outage, Rules, UserLimit
 from tests.reference import Job
 
 
@@ -84,4 +84,4 @@ def _site(rng, nodes, request, count):
         jobs.append(Job(row, now, eligible, run_s, user=rng.choice("abc"), **habit))
     outages = (Outage(20, 35), Outage(30, 42)) if rng.random() < 0.3 else ()
     limit = rng.choice([UserLimit()] * 4 + [UserLimit(jobs=2), UserLimit(cpus=12, gpus=4)])
-    return jobs, Cluster(tuple(nodes), outages=outages, user_limit=limit)
+    return jobs, Cluster(tuple(nodes), rules=Rules(outages, limit))

@@ -9,13 +9,14 @@ from .formats import write_jobs as write_jobs
 from .formats.cluster_toml import read_cluster as read_cluster
 from .model.cluster import Cluster as Cluster
 from .model.cluster import Node as Node
-from .model.cluster import Outage as Outage
-from .model.cluster import UserLimit as UserLimit
 from .model.history import History as History
 from .model.policy import POLICIES as POLICIES
 from .model.policy import Backfill as Backfill
 from .model.policy import Policy as Policy
 from .model.policy import Queue as Queue
+from .model.rules import Outage as Outage
+from .model.rules import Rules as Rules
+from .model.rules import UserLimit as UserLimit
 from .report.page import write_report as write_report
 from .simulation.replay import cluster_of as cluster_of
 from .simulation.replay import recorded as recorded

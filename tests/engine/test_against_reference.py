@@ -109,7 +109,7 @@ def test_lengthening_a_job_changes_nothing_before_it_would_have_ended(policy):
 
 
 def assert_equal_causes(schedule, jobs, cluster):
-    found = audit(schedule, cluster.outages).drop("overbooked")
+    found = audit(schedule, cluster.rules.outages).drop("overbooked")
     expected = reference.causes(jobs, cluster, recorded=schedule.policy is None)
     assert [+Counter(row) for row in found.iter_rows(named=True)] == list(expected.values())
     return Counter(found.sum().row(0, named=True))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from queuewright import InputError, Node, Outage, UserLimit, read_cluster
+from queuewright import InputError, Node, read_cluster
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cluster.toml"
 NODES = '[[nodes]]\nnames = "n[1-2]"\ncpus = 4\n'
@@ -13,18 +13,12 @@ def test_the_example_is_read_whole():
     assert (len(cluster.nodes), cluster.cpus, cluster.gpus) == (80, 5632, 128)
     assert cluster.nodes[-1] == Node("gpu16", 96, 1_024_000, {"h100": 8}, {"ib"}, {"gpu"})
     assert cluster.max_time_s == {"cpu": 259_200, "gpu": 172_800}
-    assert cluster.user_limit == UserLimit(gpus=64)
-    assert cluster.outages == (Outage(1_769_580_000, 1_769_623_200),)
-
-
-def test_outages_land_on_the_historys_clock():
-    assert read_cluster(EXAMPLE, epoch_s=1_769_580_000).outages == (Outage(0, 43_200),)
 
 
 def test_several_files_add_up(tmp_path):
-    (tmp_path / "more.toml").write_text(NODES + "[user_limit]\njobs = 3")
+    (tmp_path / "more.toml").write_text(NODES)
     cluster = read_cluster(EXAMPLE, tmp_path / "more.toml")
-    assert (len(cluster.nodes), cluster.user_limit) == (82, UserLimit(jobs=3, gpus=64))
+    assert len(cluster.nodes) == 82
 
 
 def test_a_file_from_windows_and_untyped_gpus_are_read(tmp_path):
@@ -43,7 +37,6 @@ def test_a_file_from_windows_and_untyped_gpus_are_read(tmp_path):
         (NODES + "gpus = -1", "nodes #1 gpus"),
         (NODES * 2, "2 nodes named 'n1'"),
         (NODES.replace("1-2", "1-999999999"), "more than 200,000"),
-        (NODES + "[[outages]]\nstart = 2026-01-01T00:00:00\nend = 2026-01-02T00:00:00", "timezone"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, text, cause):

@@ -6,7 +6,7 @@ import polars as pl
 
 from queuewright.analysis.periods import complete_from
 from queuewright.engine.causes import Cause
-from queuewright.model.cluster import Outage
+from queuewright.model.rules import Outage
 from queuewright.simulation.audit import audit
 from queuewright.simulation.replay import Progress
 from queuewright.simulation.schedule import Schedule
@@ -36,7 +36,7 @@ def wait_causes(schedule: Schedule, *, progress: Progress | None = None) -> Wait
     """Put every second of every wait down to one cause."""
     is_record = schedule.policy is None
     inferred = _idle_spells(schedule.jobs, complete_from(schedule.history)) if is_record else ()
-    seconds = audit(schedule, schedule.cluster.outages + inferred, progress)
+    seconds = audit(schedule, schedule.cluster.rules.outages + inferred, progress)
     if is_record:
         # Slurm keeps the last reason that was neither priority nor resources, but not how long
         # it held. It is taken to explain the time for which the job would have fitted.

@@ -15,13 +15,8 @@ if TYPE_CHECKING:
 
     from queuewright.analysis.study import Stages
     from queuewright.cli.terminal import Result
-    from queuewright.model.cluster import Cluster
-    from queuewright.model.history import History
     from queuewright.model.policy import Policy
 
-HistoryFile = Annotated[
-    Path, Parameter(help="Output of sacct, or an SWF log. It may be compressed.")
-]
 OUTPUT = Parameter(name=["--output", "-o"])
 Output = Annotated[Path, OUTPUT]
 
@@ -45,55 +40,6 @@ class Common:
         from queuewright.cli.terminal import show
 
         show(result, as_json=self.json)
-
-
-@Parameter(name="*", group="Reading the history")
-@dataclass(frozen=True)
-class Reading:
-    columns: str | None = None
-    """For a file without a header: its fields, as given to sacct's --format."""
-    timezone: str | None = None
-    """The cluster's zone, such as Europe/Oslo. By default this machine's."""
-
-    def history(self, path: Path | None, stage: "Stages") -> "History":
-        from queuewright.formats import read_history, read_live_history
-
-        if path is None:
-            return read_live_history(on_slice=stage("Asking sacct for the last 90 days"))
-        stage(f"Reading {path.name}")
-        return read_history(path, columns=self.columns, timezone=self.timezone)
-
-
-@Parameter(name="*", group="The cluster")
-@dataclass(frozen=True)
-class Hardware:
-    cluster: tuple[Path, ...] = ()
-    """A cluster.toml, or several. By default, capacity is taken or inferred from the history."""
-
-    def described(self, history: "History") -> "Cluster | None":
-        if not self.cluster:
-            return None
-        from queuewright.formats.cluster_toml import read_cluster
-
-        return read_cluster(*self.cluster, epoch_s=history.epoch_s or 0)
-
-
-@Parameter(name="*", group="The cluster")
-@dataclass(frozen=True)
-class ScaledHardware(Hardware):
-    capacity: str | None = None
-    """Replay on more or less hardware, such as 125%."""
-
-    def described(self, history: "History") -> "Cluster | None":
-        from queuewright.simulation.replay import cluster_of
-
-        cluster = super().described(history)
-        if self.capacity is None:
-            return cluster
-        number, sign, rest = self.capacity.strip().rpartition("%")
-        if not sign or rest or not number.strip().replace(".", "", 1).isdecimal():
-            raise InputError(f"--capacity takes a percentage, such as 125%, not {self.capacity!r}.")
-        return (cluster or cluster_of(history)).scaled(float(number) / 100)
 
 
 def policy_named(text: str) -> "Policy":

@@ -15,10 +15,10 @@ from queuewright.engine.easy import opened_room
 from queuewright.engine.loop import apply_events, in_outage, next_event
 from queuewright.engine.nodes import allows, close_nodes, find_nodes, hosts, in_set
 from queuewright.engine.queue import at_limit, dequeue, wake_all
-from queuewright.engine.records import Indices, Ints
 from queuewright.engine.running import end_next_job, next_end, start_job
 from queuewright.engine.state import NEVER, NO_NODE, Line, Pool, Request, Sim
 from queuewright.jit import ONE, inline, kernel, signed, unsigned
+from queuewright.records import Indices, Ints
 
 
 class Cause(IntEnum):

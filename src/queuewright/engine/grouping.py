@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from queuewright.engine.records import Indices, Ints
 from queuewright.jit import ONE, kernel, unsigned
+from queuewright.records import Indices, Ints
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

@@ -3,7 +3,6 @@
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from queuewright.engine.amounts import covers
-from queuewright.engine.records import Ints
 from queuewright.engine.state import (
     NO_DEVICE,
     NO_REQUEST,
@@ -18,6 +17,7 @@ from queuewright.engine.state import (
 from queuewright.engine.timeline import add_change, gives_at, takes_at, time_of
 from queuewright.jit import ONE, inline, kernel, signed, unsigned
 from queuewright.model.policy import Backfill
+from queuewright.records import Ints
 
 
 @inline

@@ -2,10 +2,10 @@
 
 import math
 
-from queuewright.engine.records import Table
 from queuewright.engine.state import NO_JOB, NO_USER, Line, Pool, Request, Sim
 from queuewright.jit import ONE, inline, signed, unsigned
 from queuewright.model.policy import Form, Order
+from queuewright.records import Table
 
 
 @inline

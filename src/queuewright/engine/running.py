@@ -2,9 +2,9 @@
 
 from queuewright.engine.nodes import give_back, take
 from queuewright.engine.queue import wake_all
-from queuewright.engine.records import Table
 from queuewright.engine.state import NEVER, NO_USER, Event, Request, Sim
 from queuewright.jit import ONE, inline, unsigned
+from queuewright.records import Table
 
 
 @inline

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queuewright.engine.amounts import PLENTY
-from queuewright.engine.records import (
+from queuewright.model.policy import Backfill, Order, Policy
+from queuewright.records import (
     F64,
     I64,
     U8,
@@ -27,7 +28,6 @@ from queuewright.engine.records import (
     empty,
     zeros,
 )
-from queuewright.model.policy import Backfill, Order, Policy
 
 NEVER = 2**61
 NO_JOB = NO_NODE = NO_DEVICE = NO_USER = NO_REQUEST = 2**32 - 1

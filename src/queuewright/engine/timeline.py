@@ -4,9 +4,9 @@ A change's *moment* is twice its time, plus one where a reservation takes rather
 back, so that at any one second what is given back comes first.
 """
 
-from queuewright.engine.records import Table
 from queuewright.engine.state import Change, NodeState
 from queuewright.jit import ONE, inline, unsigned
+from queuewright.records import Table
 
 
 @inline

@@ -1,4 +1,4 @@
-"""`cluster.toml`: nodes and rules, for sites that want better than inferred capacity."""
+"""`cluster.toml`: nodes, for sites that want better than inferred capacity."""
 
 import os
 import tomllib
@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 import polars as pl
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from queuewright.errors import InputError
-from queuewright.model.cluster import MAX_NODES, UNTYPED, Cluster, Node, Outage, UserLimit
+from queuewright.model.cluster import MAX_NODES, UNTYPED, Cluster, Node
 from queuewright.model.hostlist import expand
 
 _MAX_BYTES = 20_000_000
@@ -37,44 +37,24 @@ class _Nodes(_Table):
         return Node(name, self.cpus, mem_mb, gpus, self.features, self.partitions, self.pooled)
 
 
-class _Outage(_Table):
-    start: AwareDatetime
-    end: AwareDatetime
-
-
-class _UserLimit(_Table):
-    jobs: _Count | None = None
-    cpus: _Count | None = None
-    gpus: _Count | None = None
-
-
 class _File(_Table):
     nodes: list[_Nodes] = []
     max_time_h: dict[str, _Amount] = {}
-    user_limit: _UserLimit = _UserLimit()
-    outages: list[_Outage] = []
 
 
-_TABLES: dict[str, type[_Table]] = {"nodes": _Nodes, "user_limit": _UserLimit, "outages": _Outage}
+_TABLES: dict[str, type[_Table]] = {"nodes": _Nodes}
 
 
-def read_cluster(*paths: str | os.PathLike[str], epoch_s: int = 0) -> Cluster:
-    """Several files add up, and where they set the same limit the later one counts.
-
-    `epoch_s` is the history's, so that the dates of outages land on its clock.
-    """
+def read_cluster(*paths: str | os.PathLike[str]) -> Cluster:
+    """Several files add up, and where they set the same limit the later one counts."""
     files = [_read(Path(path)) for path in paths]
     merged = _File(
         nodes=[nodes for file in files for nodes in file.nodes],
         max_time_h={key: value for file in files for key, value in file.max_time_h.items()},
-        user_limit=_UserLimit(
-            **{k: v for file in files for k, v in file.user_limit if v is not None}
-        ),
-        outages=[outage for file in files for outage in file.outages],
     )
     names = " and ".join(Path(path).name for path in paths)
     try:
-        return _cluster(merged, names, epoch_s)
+        return _cluster(merged, names)
     except InputError as error:
         raise InputError(f"{names}: {error}") from error
 
@@ -103,19 +83,14 @@ def _read(path: Path) -> _File:
         raise InputError(f"{path}: {where}: {cause}.") from error
 
 
-def _cluster(file: _File, name: str, epoch_s: int) -> Cluster:
+def _cluster(file: _File, name: str) -> Cluster:
     partitions = {partition for nodes in file.nodes for partition in nodes.partitions}
     if partitions and (unknown := file.max_time_h.keys() - partitions):
         raise InputError(f"max_time_h names the partition {min(unknown)}, which has no nodes.")
     host_lists = pl.Series([nodes.names for nodes in file.nodes], dtype=pl.String)
     names = expand(host_lists, most=MAX_NODES).sort("index", "node")
-    outages = [
-        Outage(*(int(t.timestamp()) - epoch_s for t in (o.start, o.end))) for o in file.outages
-    ]
     return Cluster(
         nodes=tuple(file.nodes[index].node(node) for index, node in names.iter_rows()),
         max_time_s={partition: round(hours * 3600) for partition, hours in file.max_time_h.items()},
-        outages=tuple(outages),
-        user_limit=UserLimit(**file.user_limit.model_dump()),
         origin=f"read from {name}",
     )

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Self
 
 from queuewright.errors import InputError
+from queuewright.model.rules import Rules
 
 MAX_NODES = 200_000
 MAX_AMOUNT = 10**11
@@ -41,27 +42,6 @@ class Node:
         return sum(self.gpus.values())
 
 
-@dataclass(frozen=True)
-class Outage:
-    """A time in which no job starts. Jobs that are running carry on."""
-
-    start: int
-    end: int
-
-    def __post_init__(self) -> None:
-        if not -MAX_AMOUNT <= self.start < self.end <= MAX_AMOUNT:
-            raise InputError("An outage must end after it starts, and before the year 5138.")
-
-
-@dataclass(frozen=True)
-class UserLimit:
-    """The most that one user's running jobs may hold at once. None is no limit."""
-
-    jobs: int | None = None
-    cpus: int | None = None
-    gpus: int | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class Cluster:
     """Nodes, in the order in which they are offered to jobs, and the site's rules."""
@@ -69,8 +49,7 @@ class Cluster:
     nodes: tuple[Node, ...]
     max_time_s: Mapping[str, int] = field(default_factory=dict)
     """Longest time limit by partition. Jobs that state no limit are given this one."""
-    outages: tuple[Outage, ...] = ()
-    user_limit: UserLimit = UserLimit()
+    rules: Rules = field(default_factory=Rules)
     origin: str = "given by the caller"
     """Where this description came from. It completes the sentence "Capacity was ..."."""
 

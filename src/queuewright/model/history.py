@@ -31,6 +31,10 @@ JOB_SCHEMA = pl.Schema(
         "gpus": pl.Float64(),  # 0.25 is a quarter of one device
         "gpu_type": pl.Categorical(),  # the type asked for; null where any will do
         "constraint": pl.Categorical(),  # node features asked for, in Slurm's syntax
+        "exclusive": pl.Boolean(),  # it asked to have its nodes to itself
+        "reservation": pl.Categorical(),  # the advance reservation that it asked to run in
+        "nice": pl.Int32(),  # taken off its priority by its owner
+        "site_factor": pl.Int32(),  # added to its priority by an operator
         "gpu_type_given": pl.Categorical(),  # "a100,h100" where it was given both
         "node_list": pl.String(),  # the nodes it was given, as a host list
     }

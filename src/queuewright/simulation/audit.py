@@ -6,8 +6,8 @@ import polars as pl
 from queuewright.engine.amounts import GPUS
 from queuewright.engine.causes import Audit, Cause, follow
 from queuewright.engine.state import NEVER, WHOLE_GPU, new_sim
-from queuewright.model.cluster import Outage
 from queuewright.model.policy import POLICIES
+from queuewright.model.rules import Outage
 from queuewright.simulation.replay import EVENTS_BETWEEN_REPORTS, Progress
 from queuewright.simulation.scenario import outage_edges
 from queuewright.simulation.schedule import Schedule

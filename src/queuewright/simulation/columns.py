@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from queuewright.engine.grouping import group
-from queuewright.engine.records import Indices
+from queuewright.records import Indices
 
 
 def numbers(column: pl.Series, rows: Indices | None = None) -> NDArray[Any]:

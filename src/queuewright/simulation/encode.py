@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from queuewright.engine.amounts import CPUS, GPUS, MEMORY, Layout
-from queuewright.engine.records import Indices, Ints, Table, zeros
 from queuewright.engine.state import WHOLE_GPU, WORD, Hardware, Request
 from queuewright.model.cluster import UNTYPED, Cluster, Node
+from queuewright.records import Indices, Ints, Table, zeros
 from queuewright.simulation.columns import distinct, numbers
 from queuewright.simulation.node_sets import NodeIndex, Wish
 from queuewright.simulation.slots import Offer, split

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from queuewright.engine.loop import Stop, advance
-from queuewright.engine.records import Indices
 from queuewright.engine.state import NO_DEVICE, NO_NODE, new_sim
 from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.hostlist import expand
 from queuewright.model.policy import Policy, Score
+from queuewright.records import Indices
 from queuewright.simulation.capacity import infer
 from queuewright.simulation.columns import runnable, takes_part
 from queuewright.simulation.own_order import OwnOrder

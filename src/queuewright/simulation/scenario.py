@@ -10,10 +10,11 @@ import polars as pl
 
 from queuewright.engine.amounts import CPUS, GPUS, MEMORY
 from queuewright.engine.nodes import count_slots
-from queuewright.engine.records import Indices, Ints, zeros
 from queuewright.engine.state import NEVER, NO_USER, WHOLE_GPU, Usage, Workload, is_limited
 from queuewright.errors import InputError
-from queuewright.model.cluster import Cluster, Outage
+from queuewright.model.cluster import Cluster
+from queuewright.model.rules import Outage
+from queuewright.records import Indices, Ints, zeros
 from queuewright.simulation.columns import distinct
 from queuewright.simulation.encode import Encoded, encode
 from queuewright.simulation.node_sets import NodeIndex, Wish
@@ -67,7 +68,7 @@ class Scenario:
             first_slot=first_slot.astype(np.uint32),
             requests=encoded.requests,
             allowed=encoded.allowed,
-            outage_edges=outage_edges(cluster.outages),
+            outage_edges=outage_edges(cluster.rules.outages),
             user_limit=limit,
         )
         return cls(cluster, jobs, by_arrival, work, encoded, _shortfalls(work, encoded, jobs, rows))
@@ -101,7 +102,7 @@ class Scenario:
 
 
 def _user_limit(cluster: Cluster) -> Usage:
-    limit, most = cluster.user_limit, zeros(Usage, 1)[0]
+    limit, most = cluster.rules.user_limit, zeros(Usage, 1)[0]
     most["jobs"] = NEVER if limit.jobs is None else limit.jobs
     most["cpus"] = NEVER if limit.cpus is None else limit.cpus
     most["gpu_milli"] = NEVER if limit.gpus is None else limit.gpus * WHOLE_GPU

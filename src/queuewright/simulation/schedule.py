@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from queuewright.engine.records import Indices, Ints
 from queuewright.engine.state import NO_NODE
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.policy import Policy
+from queuewright.records import Indices, Ints
 from queuewright.simulation.columns import with_series
 from queuewright.simulation.scenario import Scenario
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from queuewright.engine.amounts import CPUS, GPUS
-from queuewright.engine.records import Indices, Ints
+from queuewright.records import Indices, Ints
 
 _MOST_SINGLE_CPUS = 256  # wider jobs are cut into larger pieces, where those divide every node
 

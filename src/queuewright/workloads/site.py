@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from queuewright.errors import InputError
-from queuewright.model.cluster import Cluster, Node, Outage, UserLimit
+from queuewright.model.cluster import Cluster, Node
 from queuewright.model.history import History
+from queuewright.model.rules import Outage, Rules, UserLimit
 from queuewright.simulation.replay import replay
 from queuewright.workloads import lublin
 from queuewright.workloads.lublin import DAY_S
@@ -51,8 +52,7 @@ def demo_history() -> History:
     maintenance = _FIRST_MONDAY + 23 * DAY_S + 7 * 3600
     cluster = replace(
         history.cluster,
-        outages=(Outage(maintenance, maintenance + 12 * 3600),),
-        user_limit=UserLimit(gpus=64),
+        rules=Rules((Outage(maintenance, maintenance + 12 * 3600),), UserLimit(gpus=64)),
     )
     schedule = replay(history, "conservative", cluster=cluster)
     jobs = schedule.jobs.with_columns(schedule.table()["node_list"])

@@ -1,33 +1,19 @@
-"""The commands. Their docstrings are their help."""
+"""Commands that replay a history."""
 
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, Parameter
-
 import queuewright as qw
+from queuewright.cli.app import app
+from queuewright.cli.hardware import Hardware, ScaledHardware
 from queuewright.cli.options import (
     OUTPUT,
     Common,
-    Hardware,
-    HistoryFile,
     Output,
-    Reading,
-    ScaledHardware,
     check_output,
     policy_named,
 )
-
-app = App(
-    name="qw",
-    help="Why jobs wait on your cluster, and what a change would gain.",
-    version=lambda: version("queuewright"),
-    help_format="plaintext",
-    result_action="return_none",
-    suppress_keyboard_interrupt=False,
-    default_parameter=Parameter(negative=()),
-)
+from queuewright.cli.reading import HistoryFile, Reading
 
 
 @app.command(sort_key=1)
@@ -39,7 +25,7 @@ def demo(*, output: Output = Path("report.html"), common: Common = Common()) -> 
     """
     check_output(output)
     with common.working() as stage:
-        from queuewright.cli import results
+        from queuewright.cli.results import replays as results
 
         stage("Generating a site")
         study = qw.write_report(qw.demo_history(), output, workers=common.workers, stage=stage)
@@ -64,7 +50,7 @@ def report(
     """
     check_output(output, history, *hardware.cluster)
     with common.working() as stage:
-        from queuewright.cli import results
+        from queuewright.cli.results import replays as results
 
         jobs = reading.history(history, stage)
         cluster = hardware.described(jobs)
@@ -91,7 +77,7 @@ def replay(
     """
     check_output(output, history, *hardware.cluster)
     with common.working() as stage:
-        from queuewright.cli import results
+        from queuewright.cli.results import replays as results
         from queuewright.formats import write_table
 
         chosen, jobs = policy_named(policy), reading.history(history, stage)
@@ -120,35 +106,9 @@ def compare(
     """
     with common.working() as stage:
         from queuewright.analysis.comparison import DEFAULT_POLICIES, outcomes
-        from queuewright.cli import results
+        from queuewright.cli.results import replays as results
 
         chosen = [policy_named(name) for name in policy or DEFAULT_POLICIES]
         jobs = reading.history(history, stage)
         found = outcomes(jobs, chosen, hardware.described(jobs), common.workers, stage("Replaying"))
     common.show(results.of_comparison(found))
-
-
-@app.command(sort_key=5)
-def export(
-    history: HistoryFile,
-    /,
-    *,
-    output: Output,
-    select: str | None = None,
-    reading: Reading = Reading(),
-    common: Common = Common(),
-) -> None:
-    """Write the history as a clean table, with one row for each run of a job.
-
-    Args:
-        output: The file to write: .csv, .parquet or .swf.
-        select: Only these columns of the table, such as job_id,user,submit.
-    """
-    check_output(output, history)
-    with common.working() as stage:
-        from queuewright.cli import results
-
-        jobs = reading.history(history, stage)
-        stage(f"Writing {output.name}")
-        qw.write_jobs(jobs, output, select and select.replace(",", " ").lower().split())
-    common.show(results.of_export(jobs, output))

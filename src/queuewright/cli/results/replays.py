@@ -1,4 +1,4 @@
-"""What each command tells people, and programs, when it is done."""
+"""The results of replays, comparisons and reports."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -8,22 +8,11 @@ from rich.table import Table
 from queuewright.analysis.comparison import Outcome
 from queuewright.analysis.metrics import summarize
 from queuewright.analysis.study import Study
+from queuewright.cli.results.histories import source
 from queuewright.cli.terminal import Result, table
-from queuewright.model.history import History
 from queuewright.report import accounting, answer
 from queuewright.report.words import counted, duration, interval, percent, signed_percent, who_loses
 from queuewright.simulation.schedule import Schedule
-
-
-def of_export(history: History, output: Path) -> Result:
-    figures = _source(history) | {"jobs": len(history.jobs), "output": str(output)}
-    notes = accounting.of_reading(history)
-    if history.cluster and ".swf" not in output.name.lower():
-        notes.append(
-            f"A table has no place for the log's capacity, {accounting.describe(history.cluster)}."
-            " To replay it on that, give --cluster."
-        )
-    return Result(figures, [f"Wrote {output}"], notes)
 
 
 def of_replay(schedule: Schedule, output: Path | None) -> Result:
@@ -75,7 +64,7 @@ def of_comparison(outcomes: list[Outcome]) -> Result:
 def of_report(study: Study, output: Path) -> Result:
     record, replays = study.record, study.replays
     suggestions, limits = answer.suggestions(study), replays and replays.accurate_limits
-    figures = (_setting(replays.baseline) if replays else _source(study.history)) | {
+    figures = (_setting(replays.baseline) if replays else source(study.history)) | {
         **vars(study.waits),
         "generated": study.history.generated,
         "answer": answer.sentences(study),
@@ -98,17 +87,9 @@ def of_report(study: Study, output: Path) -> Result:
     return Result(figures, lines, accounting.of_study(study))
 
 
-def _source(history: History) -> dict[str, object]:
-    return {
-        "source": history.source,
-        "rows_read": history.rows_read,
-        "skipped": dict(history.skipped),
-    }
-
-
 def _setting(schedule: Schedule) -> dict[str, object]:
     cluster = schedule.cluster
-    return _source(schedule.history) | {
+    return source(schedule.history) | {
         "cluster": {
             "nodes": len(cluster.nodes),
             "cpus": cluster.cpus,

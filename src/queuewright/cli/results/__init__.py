@@ -1,0 +1,1 @@
+"""What each command tells people, and programs, when it is done."""
