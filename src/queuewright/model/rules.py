@@ -1,28 +1,91 @@
-"""What keeps jobs off the hardware, under any policy."""
+"""What keeps jobs off the hardware, under any policy. Times are on the history's clock."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
 from queuewright.errors import InputError
+from queuewright.model.bounds import Bounded
 
 MAX_SECONDS = 10**11
+"""No time, run time or limit is larger: this is Unix time in the year 5138."""
 
 
 @dataclass(frozen=True)
-class Outage:
-    """A time in which no job starts. Jobs that are running carry on."""
-
-    start: int
-    end: int
+class Period:
+    start: int = -MAX_SECONDS
+    end: int = MAX_SECONDS
 
     def __post_init__(self) -> None:
         if not -MAX_SECONDS <= self.start < self.end <= MAX_SECONDS:
-            raise InputError("An outage must end after it starts, and before the year 5138.")
+            raise InputError("A period must end after it starts, and before the year 5138.")
+
+
+@dataclass(frozen=True)
+class Outage(Period):
+    """A time in which nodes take no new job. Jobs that are running carry on."""
+
+    nodes: frozenset[str] = frozenset()
+    """With none, all of them."""
+    share: float = 1.0
+    """How much of each is lost, where only part of a pool is."""
+    drain_s: int = 0
+    """For this long beforehand, a job starts only if its limit lets it end in time."""
+    evidence: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (0 < self.share <= 1 and 0 <= self.drain_s <= MAX_SECONDS):
+            raise InputError("An outage needs a share above 0 and up to 1, and a drain from 0.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reservation(Period):
+    """Nodes that are kept, and drained in time, for the jobs that ask for it by name."""
+
+    name: str
+    nodes: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The jobs that match every one of these that is not empty."""
+
+    users: frozenset[str] = frozenset()
+    accounts: frozenset[str] = frozenset()
+    partitions: frozenset[str] = frozenset()
+    qos: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Amounts(Bounded):
+    """What running jobs hold. None is no limit."""
+
+    jobs: int | None = None
+    nodes: int | None = None
+    cpus: int | None = None
+    mem_mb: int | None = None
+    gpus: int | None = None
+    gpus_of_type: Mapping[str, int] = field(default_factory=dict)
+    """Of the jobs that ask for that type."""
+    cpu_run_s: int | None = None
+    """CPUs times the seconds left of each job's limit, as in Slurm's GrpTRESRunMins."""
+    gpu_run_s: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit(Period):
+    """The most that running jobs may hold. A job that alone is too much runs alone."""
+
+    most: Amounts
+    per: tuple[Literal["user", "account"], ...] = ("user",)
+    """Whose jobs are added up. With neither, all those in scope."""
+    scope: Scope = Scope()
+    evidence: str = ""
 
 
 @dataclass(frozen=True)
 class UserLimit:
-    """The most that one user's running jobs may hold at once. None is no limit."""
-
     jobs: int | None = None
     cpus: int | None = None
     gpus: int | None = None
@@ -32,3 +95,7 @@ class UserLimit:
 class Rules:
     outages: tuple[Outage, ...] = ()
     user_limit: UserLimit = UserLimit()
+    limits: tuple[Limit, ...] = ()
+    reservations: tuple[Reservation, ...] = ()
+    exclusive: frozenset[str] = frozenset()
+    """The partitions in which every job has its nodes to itself."""
