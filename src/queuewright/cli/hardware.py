@@ -22,7 +22,7 @@ class Hardware:
     def described(self, history: "History") -> "Cluster | None":
         if not self.cluster:
             return None
-        from queuewright.formats.cluster_toml import read_cluster
+        from queuewright.formats.clusters.cluster_toml import read_cluster
 
         return read_cluster(*self.cluster)
 

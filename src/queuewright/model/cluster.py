@@ -8,6 +8,7 @@ from typing import Self
 
 from queuewright.errors import InputError
 from queuewright.model.rules import Rules
+from queuewright.model.topology import GpuLinks, Switch, bottom_up, check_rate
 
 MAX_NODES = 200_000
 MAX_AMOUNT = 10**11
@@ -29,6 +30,11 @@ class Node:
     partitions: frozenset[str] = frozenset()
     """A node that names none serves every partition."""
     pooled: bool = False
+    switch: str | None = None
+    """The one that it is plugged into. Without one, it hangs from the top of the tree."""
+    nic_gbps: float | None = None
+    """All its links to that switch together."""
+    gpu_links: GpuLinks | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.gpus, Mapping):
@@ -36,6 +42,18 @@ class Node:
         for amount in (self.cpus, self.mem_mb or 0, *self.gpus.values()):
             if not (isinstance(amount, Integral) and 0 <= int(amount) <= MAX_AMOUNT):
                 raise InputError(f"Node {self.name} cannot have {amount} of any resource.")
+        check_rate(self.nic_gbps, f"Node {self.name}")
+        if self.gpu_links and len(self.gpu_links.between) != self.gpu_count:
+            raise InputError(
+                f"Node {self.name} has {self.gpu_count} GPUs,"
+                f" and links for {len(self.gpu_links.between)}."
+            )
+
+    def but(self, **labels: object) -> Self:
+        """`replace` without its checks, for making 200,000 nodes that differ only in labels."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **labels)
+        return copy
 
     @property
     def gpu_count(self) -> int:
@@ -52,6 +70,8 @@ class Cluster:
     rules: Rules = field(default_factory=Rules)
     origin: str = "given by the caller"
     """Where this description came from. It completes the sentence "Capacity was ..."."""
+    switches: tuple[Switch, ...] = ()
+    """None means that all nodes share one."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.nodes) <= MAX_NODES:
@@ -59,6 +79,9 @@ class Cluster:
         name, count = Counter(node.name for node in self.nodes).most_common(1)[0]
         if count > 1:
             raise InputError(f"The cluster has {count} nodes named {name!r}. Name each once.")
+        known = {switch.name for switch in bottom_up(self.switches)} | {None}
+        if stray := next((node for node in self.nodes if node.switch not in known), None):
+            raise InputError(f"Node {stray.name} is under switch {stray.switch}, which is unknown.")
 
     @classmethod
     def flat(cls, cpus: int, gpus: int = 0, *, origin: str = "given by the caller") -> Self:

@@ -4,7 +4,7 @@ import pytest
 
 from queuewright import InputError, Node, read_cluster
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "cluster.toml"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "cluster.toml"
 NODES = '[[nodes]]\nnames = "n[1-2]"\ncpus = 4\n'
 
 

@@ -1,0 +1,1 @@
+"""Descriptions of hardware: one module for each format."""

@@ -1,0 +1,57 @@
+"""A cluster file as text, and the place in it that a message is about."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from queuewright.errors import InputError
+from queuewright.formats.ledger import Ledger
+from queuewright.formats.source import open_bytes, text_chunks
+from queuewright.model.cluster import MAX_NODES
+from queuewright.model.hostlist import HostListError, names_in
+
+MAX_TEXT_MB = 256
+
+AnyPath = str | os.PathLike[str]
+
+
+class ClusterLedger(Ledger):
+    """Its errors do not end in the command that saves a history."""
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.place if line is None else at(self.place, line)}: {cause}")
+
+
+def at(file: str, line: int) -> str:
+    return f"{file}, line {line}"
+
+
+def text_of(path: AnyPath) -> str:
+    ledger = ClusterLedger(os.fspath(path))
+    text = ""
+    with open_bytes(Path(path), ledger) as stream, closing(text_chunks(stream, ledger)) as chunks:
+        for chunk in chunks:
+            if not text and "\0" in chunk:
+                raise ledger.error("It is not text. Unpack an archive, or save a workbook as CSV.")
+            text += chunk
+            if len(text) > MAX_TEXT_MB * 10**6:
+                raise ledger.error(f"It holds more than {MAX_TEXT_MB} MB of text.")
+    return text
+
+
+@contextmanager
+def placed(place: str) -> Iterator[None]:
+    """Name the place in the errors of code that does not know it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def names_at(host_lists: Sequence[tuple[str, str]], most: int = MAX_NODES) -> list[list[str]]:
+    """The names in each pair of a host list and its place."""
+    try:
+        return names_in([text for text, _ in host_lists], most)
+    except HostListError as error:
+        raise InputError(f"{host_lists[error.index][1]}: {error}") from error

@@ -1,0 +1,219 @@
+"""The `Key=value` lines of slurm.conf, gres.conf, topology.conf and `scontrol show`."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from queuewright.errors import InputError
+from queuewright.formats.clusters.files import MAX_TEXT_MB, AnyPath, at, text_of
+from queuewright.model.cluster import MAX_NODES
+
+MAX_INCLUDES = 1000
+MAX_INCLUDE_DEPTH = 20
+MAX_LINES = 3 * MAX_NODES
+MAX_LINE_CHARS = 4_000_000
+
+_LINE = re.compile(r"^[^\S\n]*+([^\s#].*)", re.MULTILINE)
+_PAIR = re.compile(r'(?<!\S)([\w.]++)\s*+=(?:\s++(?![\w.]++=))?(?:"([^"]*)"(?!\S)|(\S*))')
+_PADDED_PAIR = re.compile(r"([\w.]++)(?:\[\d+\])?\s++=(?:\s++(.*))?")
+_UNIT = re.compile(r"(?<=\d) (?:u?sec|min|percent|nodes/min)$")
+_INCLUDE = re.compile(r"include\s+([^=\s].*)", re.IGNORECASE)
+_UNSET = ("", "(null)", "(null type)", "N/A")
+# scontrol indents the lines that go on with a node or a partition, and knows no comments.
+_SHOWN_MARK = re.compile(r"\s(?:CPUTot|TotalNodes|cputot|totalnodes|CPUTOT|TOTALNODES)=")
+
+
+class Setting(NamedTuple):
+    text: str
+    place: str
+    """The file and line, to begin a message with."""
+
+
+Settings = dict[str, Setting]
+"""By key in lower case. A key that is unset, empty or `(null)` is absent."""
+
+
+class Entry(NamedTuple):
+    """A line that describes nodes, devices or a switch, with the defaults above it applied."""
+
+    values: dict[str, str]
+    place: str
+
+
+@dataclass
+class SlurmConf:
+    settings: Settings = field(default_factory=dict)
+    partitions: dict[str, Settings] = field(default_factory=dict)
+    nodes: list[Entry] = field(default_factory=list)
+    node_sets: list[Entry] = field(default_factory=list)
+    gres: list[Entry] = field(default_factory=list)
+    switches: list[Entry] = field(default_factory=list)
+    blocks: list[Entry] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_slurm_conf(*paths: AnyPath) -> SlurmConf:
+    """Slurm's own files, or what scontrol shows of them. Of two settings the later counts."""
+    reader = ConfReader()
+    for path in paths:
+        if not reader.read(text_of(path), os.fspath(path)):
+            raise InputError(
+                f"{path} has no settings of Slurm. Give slurm.conf, or the output of"
+                " `scontrol show config` and `scontrol show partition`."
+            )
+    return reader.conf
+
+
+class ConfReader:
+    """Gathers any number of files into one `conf`."""
+
+    def __init__(self) -> None:
+        self.conf = SlurmConf()
+        self._node_defaults: dict[str, str] = {}
+        self._partition_defaults: Settings = {}
+        self._open: list[str] = []
+        self._includes = self._lines = self._included_chars = 0
+
+    def read(self, text: str, file: str) -> int:
+        """How many lines were understood."""
+        self._open.append(os.path.realpath(file))
+        shown = _SHOWN_MARK.search(text) is not None
+        understood, strays = 0, []
+        for number, line in _shown_lines(text) if shown else _typed_lines(text):
+            place = at(file, number)
+            self._lines += 1
+            if self._lines > MAX_LINES or len(line) > MAX_LINE_CHARS:
+                raise InputError(
+                    f"{place}: The limit is {MAX_LINES:,} lines of {MAX_LINE_CHARS:,} letters."
+                )
+            if include := _INCLUDE.fullmatch(line):
+                understood += self._include(include[1].strip('"'), Path(file).parent, place)
+            elif self._take(line, place, shown):
+                understood += 1
+            elif understood:  # above the first setting, a title or a prompt does no harm
+                strays.append(place)
+        if strays and not shown and "slurm_version" not in self.conf.settings:
+            self.conf.notes.append(f"{strays[0]} is not like Key=value, and was passed over.")
+        self._open.pop()
+        return understood
+
+    def _include(self, name: str, folder: Path, place: str) -> int:
+        if cluster := self.conf.settings.get("clustername"):
+            name = name.replace("%c", cluster.text.lower())
+        # Files that were copied off the cluster still name its /etc/slurm.
+        paths = [folder / name, folder / Path(name).name]
+        path = next(filter(os.path.isfile, paths), None)
+        if path is None:
+            raise InputError(f"{place}: There is no file {name[:200]}. Put a copy in {folder}/.")
+        if os.path.realpath(path) in self._open:
+            raise InputError(f"{place}: Including {name} makes a loop. Remove this Include.")
+        text = text_of(path)
+        self._includes += 1
+        self._included_chars += len(text)
+        if (
+            self._includes > MAX_INCLUDES
+            or len(self._open) > MAX_INCLUDE_DEPTH
+            or self._included_chars > MAX_TEXT_MB * 10**6
+        ):
+            raise InputError(
+                f"{place}: The limit is {MAX_INCLUDES:,} Includes, {MAX_INCLUDE_DEPTH} deep,"
+                f" of {MAX_TEXT_MB} MB in all."
+            )
+        return self.read(text, str(path))
+
+    def _take(self, line: str, place: str, shown: bool) -> bool:
+        conf = self.conf
+        first = _PAIR.match(line) or _PADDED_PAIR.fullmatch(line)
+        if not first:
+            return False
+        kind = first[1].lower()
+        entries = {
+            "nodename": conf.nodes,
+            "nodeset": conf.node_sets,
+            "name": conf.gres,
+            "autodetect": conf.gres,
+            "switchname": conf.switches,
+            "blockname": conf.blocks,
+        }
+        if kind not in entries and kind != "partitionname":
+            self._take_settings(line, place)
+            return True
+        if not shown and (stray := _PAIR.sub("", line).split()):
+            raise InputError(
+                f"{place}: {stray[0][:80]!r} is not like Key=value. Remove the space before it,"
+                " or put the whole value in double quotes."
+            )
+        values = _values(line, first_counts=shown)
+        if kind not in values:
+            raise InputError(f"{place}: {first[1]}= needs a value.")
+        is_default = values[kind].upper() == "DEFAULT"
+        if kind == "partitionname":
+            name = values.pop(kind)
+            own = {key: Setting(text, place) for key, text in values.items()}
+            if is_default:
+                self._partition_defaults |= own
+            else:
+                conf.partitions[name] = own if shown else self._partition_defaults | own
+        elif kind != "nodename" or shown:
+            entries[kind].append(Entry(values, place))
+        elif "name" in values or "autodetect" in values:
+            conf.gres.append(Entry(values, place))
+        elif is_default:
+            self._node_defaults |= values
+        else:
+            conf.nodes.append(Entry(self._node_defaults | values, place))
+        return True
+
+    def _take_settings(self, line: str, place: str) -> None:
+        if padded := _PADDED_PAIR.fullmatch(line):
+            text = _UNIT.sub("", padded[2] or "").strip('"')
+            values = {} if text in _UNSET else {padded[1].lower(): text}
+        else:
+            values = _values(line)
+        if "downnodes" not in values:  # they are still hardware
+            self.conf.settings |= {key: Setting(text, place) for key, text in values.items()}
+
+
+def _values(line: str, first_counts: bool = False) -> dict[str, str]:
+    """scontrol ends a node with text that people typed, which may look like more keys."""
+    pairs = _PAIR.findall(line)
+    values = {key.lower(): quoted or bare for key, quoted, bare in pairs[:: 1 - 2 * first_counts]}
+    if "feature" in values:
+        values["features"] = values.pop("feature")
+    return {key: text for key, text in values.items() if text not in _UNSET}
+
+
+def _numbered(text: str, matches: Iterator[re.Match[str]]) -> Iterator[tuple[int, re.Match[str]]]:
+    number, position = 1, 0
+    for match in matches:
+        number += text.count("\n", position, position := match.start())
+        yield number, match
+
+
+def _typed_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Without comments, and joined where they end in a backslash."""
+    start, parts = 0, list[str]()
+    for number, match in _numbered(text, _LINE.finditer(text)):
+        if parts and (number > start + len(parts) or len(parts) > MAX_LINES):
+            yield start, "".join(parts).strip()
+            parts = []
+        line = re.split(r"(?<!\\)#", match[0], maxsplit=1)[0].replace("\\#", "#").rstrip()
+        start = start if parts else number
+        parts.append(line.removesuffix("\\"))
+        if not line.endswith("\\"):
+            yield start, "".join(parts).strip()
+            parts = []
+    if parts:
+        yield start, "".join(parts).strip()
+
+
+def _shown_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Each node or partition as one line."""
+    records = re.finditer(
+        r"(?m)^[^\S\n]*+\S.*+(?:\n++[ \t]++(?!(?i:(?:node|partition)name=)).*+)*+", text
+    )
+    for number, match in _numbered(text, records):
+        yield number, match[0].strip()
