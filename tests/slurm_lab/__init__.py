@@ -1,0 +1,1 @@
+"""A real, private Slurm with accounting and fake GPUs, for tests and benchmarks."""
