@@ -8,6 +8,9 @@ from pathlib import Path
 from queuewright.formats.ledger import SACCT_FIELDS, SACCT_OPTIONS
 from tests.slurm_lab.lab import Site, running
 
+_SACCT_COLUMNS = dict.fromkeys(
+    ("JobID", "Priority", "Flags", *SACCT_FIELDS.split(","), "Reservation", "SubmitLine")
+)
 _SPRIO_COLUMNS = "%i|%r|%u|%Y|%S|%A|%B|%F|%J|%P|%Q|%N|%T"
 _SNAPSHOTS = {
     "sprio": ("sprio", f"--format={_SPRIO_COLUMNS}"),
@@ -16,7 +19,7 @@ _SNAPSHOTS = {
 _AT_THE_END = {
     "jobs.psv": (
         *("env", "SLURM_TIME_FORMAT=%s", "sacct", *SACCT_OPTIONS, "--starttime=now-9days"),
-        f"--format={SACCT_FIELDS},Reservation,Priority,Flags,SubmitLine",
+        f"--format={','.join(_SACCT_COLUMNS)}",
     ),
     "config.txt": ("scontrol", "show", "config"),
     "partitions.txt": ("scontrol", "show", "partition"),

@@ -1,0 +1,124 @@
+"""Tell files of settings apart, and put together what they say."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from queuewright.errors import InputError
+from queuewright.formats.clusters.files import AnyPath, text_of
+from queuewright.formats.clusters.slurm_conf import ConfReader, SlurmConf
+from queuewright.formats.slurm_settings import scheduler
+from queuewright.formats.slurm_settings.accounts import associations_of, qos_of, tree_of
+from queuewright.formats.slurm_settings.keys import KEYS
+from queuewright.formats.slurm_settings.limits import limits_of
+from queuewright.formats.slurm_settings.periods import periods_of
+from queuewright.formats.slurm_settings.records import Record, holds_records, records_in
+from queuewright.model.rules import Rules
+from queuewright.model.slurm import Slurm
+
+_GLOBAL_KEYS = (
+    *(name for name, key in KEYS.items() if not key.is_option),
+    *("clustername", "slurmctldhost", "controlmachine", "schedulerparameters", "selecttype"),
+    "accountingstorageenforce",
+)
+_CONF_LINE = re.compile(
+    rf"(?im)^[ \t]*+(?:(?:{'|'.join(_GLOBAL_KEYS)}|partitionname)[ \t]*+=|include[ \t]++[^=\s])"
+)
+_RECORD_LINE = re.compile(r"(?im)^(?:(?:Cluster|Name|Account)\||ReservationName=|Parent - )")
+
+
+@dataclass(frozen=True)
+class Settings:
+    slurm: Slurm
+    rules: Rules
+    has_priorities: bool
+    """slurm.conf or `scontrol show config` was among the files."""
+    has_limits: bool
+    """Associations or QOS were."""
+    not_modelled: tuple[str, ...]
+    """Each setting seen that bears on scheduling, and that the values cannot express."""
+
+
+def is_settings(path: AnyPath) -> bool:
+    """Whether the file holds settings, and nothing about nodes or which partition has them."""
+    text = text_of(path)
+    if not _CONF_LINE.search(text):
+        return holds_records(text)
+    reader = ConfReader()
+    reader.read(text, os.fspath(path))
+    return _has_priorities(reader.conf) and not (reader.conf.nodes or reader.conf.partitions)
+
+
+def read_settings(
+    paths: Iterable[AnyPath], *, timezone: str | None = None, epoch_s: int | None = 0
+) -> Settings:
+    """What the files say, the later counting. Those that hold only hardware are passed over.
+
+    Dates are in `timezone`, by default this machine's. `epoch_s` is the history's.
+    """
+    conf, records = _gathered(paths)
+    associations, qos_records, periods = (
+        _of_one_cluster([record for record in records if record.kind in kinds], conf)
+        for kinds in (("association",), ("qos",), ("event", "reservation"))
+    )
+    not_modelled: list[str] = []
+    slurm = scheduler.scheduler_of(conf, not_modelled)
+    tree = tree_of(associations, not_modelled)
+    qos = {record.name("Name").lower(): record for record in qos_records if record["Name"]}
+    slurm = replace(
+        slurm,
+        associations=associations_of(tree, not_modelled),
+        qos={name: qos_of(record, slurm.preemption, not_modelled) for name, record in qos.items()},
+    )
+
+    rules = Rules(exclusive=scheduler.exclusive_partitions(conf))
+    if scheduler.enforces_limits(conf) or not _has_priorities(conf):
+        rules = replace(rules, limits=limits_of(tree, qos, conf, not_modelled))
+    if epoch_s is not None:
+        outages, reservations = periods_of(periods, timezone, epoch_s, not_modelled)
+        rules = replace(rules, outages=outages, reservations=reservations)
+    elif periods:
+        not_modelled.append("node events and reservations (the history has no dates)")
+    return Settings(
+        slurm,
+        rules,
+        has_priorities=_has_priorities(conf),
+        has_limits=bool(associations or qos),
+        not_modelled=tuple(sorted(set(not_modelled), key=str.lower)),
+    )
+
+
+def _gathered(paths: Iterable[AnyPath]) -> tuple[SlurmConf, list[Record]]:
+    reader = ConfReader()
+    records: list[Record] = []
+    for path in paths:
+        text, file = text_of(path), os.fspath(path)
+        if _CONF_LINE.search(text):
+            if _RECORD_LINE.search(text):
+                raise InputError(
+                    f"{file}: It mixes Slurm's settings with accounts or reservations."
+                    " Save those in files of their own."
+                )
+            reader.read(text, file)
+        else:
+            records += records_in(text, file) or []
+    return reader.conf, records
+
+
+def _has_priorities(conf: SlurmConf) -> bool:
+    return not conf.settings.keys().isdisjoint(_GLOBAL_KEYS)
+
+
+def _of_one_cluster(records: Sequence[Record], conf: SlurmConf) -> Sequence[Record]:
+    """One database may serve several clusters."""
+    clusters = {record["Cluster"].lower() for record in records} - {""}
+    if len(clusters) < 2:
+        return records
+    setting = conf.settings.get("clustername")
+    if not setting or setting.text.lower() not in clusters:
+        raise InputError(
+            f"{records[-1].file}: There are rows of {', '.join(sorted(clusters))[:200]}."
+            " Give the slurm.conf of one of them too, or add cluster=NAME to sacctmgr's command."
+        )
+    return [record for record in records if record["Cluster"].lower() in ("", setting.text.lower())]
