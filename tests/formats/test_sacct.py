@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from queuewright.formats import read_history
-from tests.formats.samples import SACCT, T, table
+from tests.formats.samples import SACCT, T, json_job, json_text, table
 
 
 def test_a_job_gets_every_column(read):
@@ -14,6 +14,7 @@ def test_a_job_gets_every_column(read):
         **{"job_id": "7", "user": "ada", "partition": "gpu", "name": "train"},
         **{"state": "COMPLETED", "submit": T, "start": T + 100, "end": T + 3700},
         **{"run_s": 3600, "limit_s": 86_400, "nodes": 2, "cpus": 8, "mem_mb": 8192, "gpus": 2},
+        **dict.fromkeys(["exclusive", "reservation", "nice", "site_factor"]),
         "min_nodes": 2,
         **{"gpu_type_given": "a100", "node_list": "n[1,3]"},
     }
@@ -168,3 +169,25 @@ def test_a_file_with_times_alone_is_read_with_a_note(data, release):
     history = read_history(data / f"slurm-captures/{release}/sacct-by-id.psv", timezone="UTC")
     assert (len(history.jobs), history.has("cpus")) == (29, False)
     assert "No column gives the jobs' CPUs" in history.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "exclusive", "nice"),
+    [
+        ("sbatch job.sh", None, None),
+        ("/usr/bin/sbatch -N 2 --exclusive --qos high --nice=50 job.sh", True, 50),
+        ("srun --nice -t5 --exclusive hostname", True, 100),
+        ("sbatch --exclusive=user --nice=-3 job.sh", None, -3),
+        ("sbatch --parsable job.sh --exclusive --nice=5", None, None),
+        ("sbatch -t5 --wrap srun --exclusive a | b", None, None),
+    ],
+)
+def test_options_of_the_submit_line_are_read_and_those_of_the_job_are_not(
+    read, command, exclusive, nice
+):
+    row = {"Reservation": "course", "NodeList": "n1", "Constraints": "a|b", "SubmitLine": command}
+    text = read(table(row)).jobs
+    assert text["constraint"].to_list() == ["a|b"]
+    json = read(json_text(json_job(submit_line=command, reservation={"name": "course"}))).jobs
+    for jobs in (text, json):
+        assert jobs.select("exclusive", "nice", "reservation").row(0) == (exclusive, nice, "course")

@@ -13,6 +13,8 @@ DAY_S = 86_400
 FAKE_SACCT = """
 import json, os, sys
 from datetime import datetime
+if "--helpformat" in sys.argv:
+    sys.exit(print("JobID", *{name for job in JOBS for name in job}))
 options = dict(argument.partition("=")[::2] for argument in sys.argv[1:])
 with open(LOG, "a") as log:
     print(json.dumps({"options": options, "environment": dict(os.environ)}), file=log)
@@ -71,6 +73,14 @@ def test_a_job_in_several_slices_is_kept_once_and_whole(sacct):
     options = [call["options"] for call in calls()]
     assert all(a["--endtime"] == b["--starttime"] for a, b in pairwise(options))
     assert {"--allusers", "--allocations", "--duplicates"} <= options[0].keys()
+
+
+@pytest.mark.parametrize("known", [{}, {"SubmitLine": "sbatch --nice=7 --wrap a|b\nc"}])
+def test_the_submit_line_is_asked_only_of_a_sacct_that_has_it(sacct, known):
+    calls = sacct(job(1, 0.5, Reservation="course", **known))
+    jobs = read_live_history(days=1).jobs
+    assert jobs.select("reservation", "nice").rows() == [("course", 7 if known else None)]
+    assert ("SubmitLine" in calls()[0]["options"]["--format"]) == bool(known)
 
 
 def test_the_users_settings_do_not_reach_sacct(sacct, monkeypatch):

@@ -105,7 +105,8 @@ def test_jobs_are_recovered_whatever_users_typed(read, monkeypatch, texts, const
     monkeypatch.setattr(source, "CHUNK_CHARS", chunk_chars)
     monkeypatch.setattr(table_reader, "_REPAIR_BATCH", 2)
     lines = ["JobID|JobName|User|Submit|Comment|Start|End|Constraints|NCPUS|SubmitLine"] + [
-        f"{i}|{name}|ada|1700000000|{comment}|1700000010|1700000070|{constraint}|{i + 1}|{command}"
+        f"{i}|{name}|ada|1700000000|{comment}|1700000010|1700000070|{constraint}|{i + 1}"
+        f"|sbatch {command}"
         for i, (name, comment, command) in enumerate(texts)
     ]
     history = read("\n".join(lines) + "\n")

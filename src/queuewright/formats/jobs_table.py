@@ -76,6 +76,8 @@ def _history(
         value = pl.col(name).cast(pl.String).cast(pl.Float64, strict=False)
         return value if name == "gpus" else value.round().cast(pl.Int64, strict=False)
 
+    if "exclusive" in rows:
+        rows = rows.with_columns(pl.col("exclusive").cast(pl.String).str.to_lowercase() == "true")
     numeric = [name for name, dtype in JOB_SCHEMA.items() if dtype.is_numeric()]
     rows = rows.with_columns(pl.lit(None, pl.Int64).alias(n) for n in numeric if n not in rows)
     numbers = rows.select(map(number, numeric))

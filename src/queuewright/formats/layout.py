@@ -18,7 +18,7 @@ class Column:
     pattern: str | None = None
     """A regular expression for a value. None is anything without the delimiter."""
     free: bool = False
-    """Users type it, so it may hold the delimiter and, unless it has a pattern, line ends."""
+    """Users type it, so it may hold the delimiter and, where its pattern allows, line ends."""
     runs_on: bool = False
     """It often has line ends. Where it is the last column, stray lines are more of it."""
     dtype: pl.DataType | None = None

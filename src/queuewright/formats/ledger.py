@@ -15,7 +15,8 @@ MAX_JOBS = 30_000_000
 
 SACCT_FIELDS = (
     "JobID,JobName,Cluster,User,Account,Partition,QOS,State,Reason,Submit,Eligible,Start,End,"
-    "ElapsedRaw,Suspended,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,Constraints"
+    "ElapsedRaw,Suspended,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,Reservation,NodeList,"
+    "Constraints,SubmitLine"
 )
 SACCT_OPTIONS = ("--allusers", "--allocations", "--duplicates", "--parsable2")
 SACCT_COMMAND = (

@@ -76,6 +76,8 @@ def _labels(rows: pl.DataFrame) -> pl.DataFrame:
         partition="Partition",
         qos="QOS",
         name="JobName",
+        reservation="Reservation",
+        **values.submit_options(pl.col("SubmitLine")),
         reason=_unless("Reason", "None"),
         constraint=_unless("Constraints", "(null)"),
         node_list=_unless("NodeList", "None assigned", "(null)"),

@@ -67,6 +67,11 @@ class _Required(Struct, frozen=True, gc=False):
     cpus: int | None = field(default=None, name="CPUs")
 
 
+class _Reservation(Struct, frozen=True, gc=False):
+    name: str | int | None = None
+    """Up to 22.05 it is the reservation's number, and 0 for none."""
+
+
 class _Job(Struct, gc=False):
     job_id: int
     time: _Time
@@ -75,6 +80,7 @@ class _Job(Struct, gc=False):
     het: _Het = _Het()
     state: _State = _State()
     required: _Required = _Required()
+    reservation: _Reservation = _Reservation()
     allocation_nodes: int | None = None
     cluster: str | None = None
     user: str | None = None
@@ -84,6 +90,7 @@ class _Job(Struct, gc=False):
     name: str | None = None
     constraints: str | None = None
     nodes: str | None = None
+    submit_line: str | None = None
 
 
 class _Document(Struct):
@@ -160,6 +167,8 @@ def _rows(jobs: list[_Job]) -> pl.DataFrame:
         "AllocTRES": [_tres(job.tres.allocated) for job in jobs],
         "Constraints": [job.constraints for job in jobs],
         "NodeList": [job.nodes for job in jobs],
+        "Reservation": [str(job.reservation.name or "") for job in jobs],
+        "SubmitLine": [job.submit_line for job in jobs],
     }
     return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).select(
         pl.col(name).replace("", None).cast(SACCT.columns[name].dtype or pl.String)

@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -33,8 +33,10 @@ def read_live_history(
         raise InputError(f"The period must be 1 to {MAX_DAYS:,} days, not {days:,}.")
     ledger = Ledger("sacct")
     names = tuple(SACCT_FIELDS.split(","))
+    if "SubmitLine" not in _ask("sacct", "--helpformat"):  # to an older sacct, asking is fatal
+        names = tuple(name for name in names if name != "SubmitLine")
     layout = Layout(SACCT, names, _DELIMITER, header=names)
-    batches = list(read_sacct_table(_slices(days, on_slice), layout, ledger))
+    batches = list(read_sacct_table(_slices(names, days, on_slice), layout, ledger))
     hidden = _hidden_jobs({user for rows in batches for user in rows["User"].drop_nulls().unique()})
     if not any(map(len, batches)) and set(ledger.skipped) <= {REPEATED_HEADERS}:
         raise InputError(f"sacct shows no jobs in the last {days:,} days. {hidden or ''}".strip())
@@ -45,7 +47,9 @@ def read_live_history(
     return replace(history, skipped=skipped, caveat=hidden)
 
 
-def _slices(days: int, on_slice: Callable[[int, int], None] | None) -> Iterator[str]:
+def _slices(
+    names: Sequence[str], days: int, on_slice: Callable[[int, int], None] | None
+) -> Iterator[str]:
     # A second ahead, because the end is exclusive. Without --truncate, times are not clipped.
     now = datetime.now(UTC) + timedelta(seconds=1)
     for done in range(1, days + 1):
@@ -55,7 +59,7 @@ def _slices(days: int, on_slice: Callable[[int, int], None] | None) -> Iterator[
             *SACCT_OPTIONS,
             "--local",
             f"--delimiter={_DELIMITER}",
-            f"--format={SACCT_FIELDS}",
+            f"--format={','.join(names)}",
             f"--starttime={end - timedelta(days=1):%Y-%m-%dT%H:%M:%S}",
             f"--endtime={end:%Y-%m-%dT%H:%M:%S}",
             timeout_s=SACCT_TIMEOUT_S,

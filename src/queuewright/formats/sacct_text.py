@@ -23,6 +23,7 @@ _AMOUNT = "[-/:.0-9A-Za-z_]+=[0-9.A-Z]+"
 _TRES = f"(?:billing=[0-9]+,)?{_AMOUNT}(?:,(?:[ad-z]|bb){_AMOUNT})*"
 _HOSTS = r"(?:[-.0-9A-Za-z_]|\[[-0-9,]+\])+"
 _FEATURES = r"[-+=:.*&!()\[\]0-9A-Za-z_]+"
+_COMMAND = r"[^\s|,\x1f]+(?: (?s:.*?))?"
 _NAME = "[-.0-9A-Za-z_]+"
 
 
@@ -46,23 +47,26 @@ _COLUMNS = {
         Column(_NUMBER, dtype=pl.Categorical(), always_filled=True),
     ),
     **_all("ReqTRES AllocTRES", Column(_TRES, dtype=pl.Categorical())),
-    **_all("Cluster User Account QOS Reason ReqGRES AllocGRES", Column(dtype=pl.Categorical())),
+    **_all("Cluster User Account QOS Reason Reservation", Column(dtype=pl.Categorical())),
+    **_all("ReqGRES AllocGRES", Column(dtype=pl.Categorical())),
     "ReqMem": Column(f"{_NUMBER}[cn?]*", dtype=pl.Categorical()),
     "State": Column(f"{_WORD}(?i: by [0-9]+)?", dtype=pl.Categorical()),
     "Partition": Column(f"{_NAME}(?:,{_NAME})*?", dtype=pl.Categorical()),
     "NodeList": Column(f"None assigned|{_HOSTS}(?:,{_HOSTS})*", dtype=pl.String()),
     "Constraints": Column(f"{_FEATURES}(?:[|,]{_FEATURES})*", free=True, dtype=pl.Categorical()),
     "JobName": Column(free=True, dtype=pl.Categorical()),
+    "SubmitLine": Column(_COMMAND, free=True, runs_on=True, dtype=pl.String()),
     # The rest are passed over, but help to recognise a header and to split a row.
-    **_all("Comment AdminComment SystemComment SubmitLine Extra", Column(free=True, runs_on=True)),
+    **_all("Comment AdminComment SystemComment Extra", Column(free=True, runs_on=True)),
     **_all("WorkDir StdIn StdOut StdErr WCKey", Column(free=True)),
     **_all("UID GID Priority NTasks CPUTimeRAW DBIndex", Column(_NUMBER)),
     **_all("CPUTime TotalCPU UserCPU SystemCPU", Column(_DURATION)),
     **_all("ExitCode DerivedExitCode", Column("[0-9]+:[0-9:]+")),
-    **_all("Group MaxRSS MaxVMSize AveRSS Reservation", Column()),
+    **_all("Group MaxRSS MaxVMSize AveRSS", Column()),
     "AssocID": Column(_NUMBER, always_filled=True),
     "Flags": Column(f"{_WORD}(?:,{_WORD})*"),
 }
+_LABELS = ("JobName", "User", "Account", "Partition", "QOS", "Reason", "Cluster", "Reservation")
 STEPS = "job steps"
 SACCT = TableKind(
     _COLUMNS,
@@ -160,11 +164,11 @@ def _check_columns(layout: Layout, ledger: Ledger) -> None:
 
 def _without_cuts(rows: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
     """At fixed width sacct cuts a long value and ends it in `+`. Only a label can bear that."""
-    for name in rows.drop("line", "State", strict=False).columns:
+    for name in rows.drop("line", "State", "SubmitLine", strict=False).columns:
         cut = rows.filter(pl.col(name).cast(pl.String).str.ends_with("+"))
         if cut.is_empty():
             continue
-        if name not in ("JobName", "User", "Account", "Partition", "QOS", "Reason", "Cluster"):
+        if name not in _LABELS:
             cause = f"sacct cut {name} short to fit its column: {cut[name][0]!r}."
             raise ledger.error(cause, cut["line"][0])
         ledger.notes.append(

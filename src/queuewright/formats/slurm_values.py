@@ -5,6 +5,13 @@ import polars as pl
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_SWITCHES = (
+    "exclusive|nice|parsable|hold|(?:no-)?requeue|wait|quiet|verbose|oversubscribe|overcommit|"
+    "contiguous|spread-job|no-kill|no-shell|pty|x11|label|unbuffered|get-user-env"
+)
+_OPTION = rf"(?:--(?:{_SWITCHES})|-[HkOQsvW])\b\S*|(?:-\w|--[-\w]+)\s+[^-\s]\S*|-\S+"
+_OPTIONS = rf"^\S+(?:\s+(?:{_OPTION}))*"
+_BARE_NICE = pl.lit(100, pl.Int32)
 
 
 def per_distinct(text: pl.Series, **parsers: pl.Expr) -> pl.DataFrame:
@@ -75,6 +82,19 @@ def gres(text: pl.Expr) -> dict[str, pl.Expr]:
     each = count(pl.element().str.extract(":([0-9]+)$")).fill_null(1)
     kind = pl.element().str.extract("^gpu:([^:]*[^0-9:][^:]*)")
     return {"gpus": gpus.list.eval(each).list.sum(), "gpu_type": _listed(gpus.list.eval(kind))}
+
+
+def submit_options(command: pl.Expr) -> dict[str, pl.Expr]:
+    """What `sbatch --exclusive --nice=5 job.sh` asks for. Null where it is silent: a script may."""
+    telling = pl.when(command.str.contains("--(exclusive|nice)")).then(command)
+    # What follows the script's name, or --wrap, is the job's own command.
+    options = telling.str.replace(r"(?s)\s--wrap\b.*", "").str.extract(_OPTIONS, 0) + " "
+    nice = options.str.extract(r"\s--nice=(-?[0-9]{1,9})\s").cast(pl.Int32)
+    return {
+        # With a value, as in --exclusive=user, some other jobs may still share the nodes.
+        "exclusive": pl.when(options.str.contains(r"\s--exclusive\s")).then(True),
+        "nice": pl.when(options.str.contains(r"\s--nice\s")).then(_BARE_NICE).otherwise(nice),
+    }
 
 
 def array_tasks(job_id: pl.Expr) -> pl.Expr:
