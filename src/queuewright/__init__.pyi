@@ -6,7 +6,7 @@ from .errors import InputError as InputError
 from .formats import read_history as read_history
 from .formats import read_live_history as read_live_history
 from .formats import write_jobs as write_jobs
-from .formats.clusters.cluster_toml import read_cluster as read_cluster
+from .formats.clusters.read import read_cluster as read_cluster
 from .model.cluster import Cluster as Cluster
 from .model.cluster import Node as Node
 from .model.history import History as History

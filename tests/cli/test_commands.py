@@ -107,7 +107,7 @@ def test_report_without_a_file_asks_sacct(qw, monkeypatch, tmp_path):
         ("report jobs.psv -o no/folder.html", "no folder no"),
         ("report jobs.psv -o jobs.psv", "also an input"),
         ("report jobs.psv -o report.pdf", ".html"),
-        ("report jobs.psv --cluster jobs.psv", "not TOML"),
+        ("report jobs.psv --cluster jobs.psv", "no description of a cluster"),
         ("report jobs.psv --workers 0", "workers"),
         ("replay jobs.psv --policy fifo", "Choose from"),
         ("replay jobs.psv --policy absent.py", "no policy file"),

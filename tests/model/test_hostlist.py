@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from queuewright import InputError
-from queuewright.model.hostlist import expand
+from queuewright.model.hostlist import expand, fold, fold_in_order, names_in
 
 
 def names(text):
@@ -56,3 +56,14 @@ def test_any_text_gives_plain_names_or_our_error(text):
         assert not set("".join(names(text))) & set("[], ")
     except InputError as error:
         assert "host list" in str(error)  # noqa: PT017
+
+
+def test_folding_sorts_by_number_and_keeps_the_zeros():
+    assert (
+        fold(["n10", "n9", "login", "gpu08", "gpu10", "gpu09", "n9"]) == "gpu[08-10],login,n[9-10]"
+    )
+
+
+@given(st.lists(st.text("n019-", min_size=1, max_size=4)))
+def test_folded_names_expand_in_their_order(nodes):
+    assert names_in(["first", fold_in_order(nodes), ""]) == [["first"], nodes, []]

@@ -1,14 +1,14 @@
 """The hardware that jobs run on, and the rules that keep them off it."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Self
 
 from queuewright.errors import InputError
 from queuewright.model.rules import Rules
-from queuewright.model.topology import GpuLinks, Switch, bottom_up, check_rate
+from queuewright.model.topology import GpuLinks, Growth, Switch, bottom_up, check_rate
 
 MAX_NODES = 200_000
 MAX_AMOUNT = 10**11
@@ -22,6 +22,7 @@ class Node:
 
     name: str
     cpus: int
+    """0 where only its name or its GPUs are known."""
     mem_mb: int | None = None
     """None where memory does not limit scheduling."""
     gpus: Mapping[str, int] = field(default_factory=dict)
@@ -71,11 +72,10 @@ class Cluster:
     origin: str = "given by the caller"
     """Where this description came from. It completes the sentence "Capacity was ..."."""
     switches: tuple[Switch, ...] = ()
-    """None means that all nodes share one."""
+    """Without any, all nodes share one."""
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.nodes) <= MAX_NODES:
-            raise InputError(f"A cluster needs 1 to {MAX_NODES:,} nodes, not {len(self.nodes):,}.")
+        _check_size(len(self.nodes))
         name, count = Counter(node.name for node in self.nodes).most_common(1)[0]
         if count > 1:
             raise InputError(f"The cluster has {count} nodes named {name!r}. Name each once.")
@@ -105,21 +105,73 @@ class Cluster:
         for node in self.nodes:
             if not node.pooled:
                 kinds.setdefault((node.partitions, frozenset(node.gpus.items())), []).append(node)
-        copies: Counter[str] = Counter()
-        for alike in kinds.values():
-            count = max(round(factor * len(alike)), 1)
+        changes = [(alike, max(round(factor * len(alike)), 1)) for alike in kinds.values()]
+        resized = self._resized(changes, f"times {factor:g}")
+        nodes = (_scaled_pool(node, factor) if node.pooled else node for node in resized.nodes)
+        return replace(resized, nodes=tuple(nodes))
+
+    def with_nodes(self, kind: str, change: int) -> Self:
+        """With `change` more nodes of a GPU type or a partition, or fewer if it is negative.
+
+        Where one name means both, `gpu=NAME` or `partition=NAME` says which.
+        """
+        alike = self._of_kind(kind)
+        if any(node.pooled for node in alike):
+            raise InputError(
+                f"The nodes of {kind} are not known, only their sum. Describe the cluster,"
+                " or change its capacity by a percentage."
+            )
+        if len(alike) + change < 0:
+            raise InputError(f"There are only {len(alike):,} nodes of {kind}, not {-change:,}.")
+        words = f"with {abs(change):,} {'fewer' if change < 0 else 'more'} of its {kind} nodes"
+        return self._resized([(alike, len(alike) + change)], words)
+
+    def _of_kind(self, kind: str) -> list[Node]:
+        found: dict[str, list[Node]] = defaultdict(list)
+        for node in self.nodes:
+            for label in {f"gpu={name}" for name in ",".join(node.gpus).lower().split(",") if name}:
+                found[label].append(node)
+            for partition in node.partitions:
+                found[f"partition={partition}"].append(node)
+        labels = (kind, kind.lower(), f"gpu={kind.lower()}", f"partition={kind}")
+        matches = [found[label] for label in labels if label in found]
+        if not matches:
+            choices = ", ".join(sorted(found)[:20]) or "nothing: it has neither"
+            raise InputError(f"No GPU type or partition is named {kind!r}. Choose from {choices}.")
+        if matches[0] != matches[-1]:
+            raise InputError(
+                f"{kind} is a GPU type, and a partition of other nodes."
+                f" Write gpu={kind} or partition={kind}."
+            )
+        return matches[0]
+
+    def _resized(self, changes: Sequence[tuple[Sequence[Node], int]], words: str) -> Self:
+        """Each group becomes that many nodes. Those copied or removed are spread evenly over it."""
+        total = len(self.nodes) + sum(count - len(alike) for alike, count in changes)
+        _check_size(total)
+        copies: Counter[str] = Counter(node.name for node in self.nodes)
+        for alike, count in changes:
+            copies.subtract(node.name for node in alike)
             copies.update(alike[(2 * i + 1) * len(alike) // (2 * count)].name for i in range(count))
 
-        nodes, mark = (
-            [],
-            "+" * max(node.name.count("+") for node in self.nodes),
-        )  # keeps names unique
+        names = (it.name for group in (self.nodes, self.switches) for it in group)
+        mark = "+" * max(name.count("+") for name in names)  # keeps names unique
+        growth = Growth(self.switches, [node.switch for node in self.nodes], mark)
+        nodes = []
         for node in self.nodes:
-            if node.pooled:
-                nodes.append(_scaled_pool(node, factor))
-            names = (f"{node.name}+{i}{mark}" for i in range(1, copies[node.name]))
-            nodes += [node] * (copies[node.name] > 0) + [replace(node, name=name) for name in names]
-        return replace(self, nodes=tuple(nodes), origin=f"{self.origin}, times {factor:g}")
+            nodes += [node] * (copies[node.name] > 0)
+            for i in range(1, copies[node.name]):
+                switch = growth.port_like(node.switch)
+                nodes.append(node.but(name=f"{node.name}+{i}{mark}", switch=switch))
+        switches = growth.switches([node.switch for node in nodes])
+        return replace(
+            self, nodes=tuple(nodes), switches=switches, origin=f"{self.origin}, {words}"
+        )
+
+
+def _check_size(nodes: int) -> None:
+    if not 0 < nodes <= MAX_NODES:
+        raise InputError(f"A cluster needs 1 to {MAX_NODES:,} nodes, not {nodes:,}.")
 
 
 def _scaled_pool(pool: Node, factor: float) -> Node:

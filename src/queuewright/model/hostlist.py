@@ -17,6 +17,7 @@ _MAX_BRACKETS = 8
 _MAX_NAMES = 300_000_000
 _MAX_NAME_BYTES = 255
 _MAX_DIGITS = 18
+_MAX_RANGE = 65_536  # Slurm refuses a longer one
 _NUMBERS = re.compile(r"[0-9]+")
 
 
@@ -70,7 +71,7 @@ def _ranges(numbers: Iterable[str]) -> list[str]:
     ranges: list[str] = []
     low = following = ""
     for number in numbers:
-        if number == following:
+        if number == following and int(number) - int(low) < _MAX_RANGE:
             ranges[-1] = f"{low}-{number}"
         else:
             ranges.append(low := number)
@@ -86,6 +87,8 @@ def names_in(host_lists: Sequence[str], most: int = MAX_NODES) -> list[list[str]
         nodes = expand(terms["node"], most).sort("index", maintain_order=True)
     except HostListError as error:
         raise HostListError(whole, terms["index"][error.index], error.fault) from None
+    if len(nodes) > most:
+        raise HostListError(whole, len(whole) - 1, f"takes the total past {most:,} nodes")
     owner = terms["index"].gather(nodes["index"])
     totals = owner.search_sorted(pl.int_range(len(whole) + 1, eager=True)).to_list()
     names = nodes["node"].to_list()

@@ -4,8 +4,9 @@ Rates are in Gbit/s, in one direction.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from queuewright.errors import InputError
@@ -130,3 +131,48 @@ def bottom_up(switches: Sequence[Switch]) -> list[Switch]:
         )
 
     return sorted(switches, key=depth, reverse=True)
+
+
+class Growth:
+    """The switches of a cluster that gains or loses nodes.
+
+    A leaf is taken to be full, so new nodes fill new leaves like it. The switches above keep
+    their oversubscription. Both arguments named `plugged` give the switch of each node.
+    """
+
+    def __init__(self, switches: Sequence[Switch], plugged: Sequence[str | None], mark: str):
+        self._by_name = {switch.name: switch for switch in switches}
+        self._inner = {switch.parent for switch in switches}
+        self._before, self._mark = _nodes_below(switches, plugged), mark
+        self._filling: dict[str | None, tuple[str, int]] = {}
+        """By parent: the newest leaf, and its free ports."""
+
+    def port_like(self, name: str | None) -> str | None:
+        """The switch for one more node like those under `name`."""
+        if name is None or name in self._inner or len(self._by_name) == 1:
+            return name
+        model = self._by_name[name]
+        leaf, free = self._filling.get(model.parent, (name, 0))
+        if not free:
+            leaf, free = f"{name}+{len(self._by_name)}{self._mark}", self._before[name]
+            self._by_name[leaf] = replace(model, name=leaf)
+        self._filling[model.parent] = leaf, free - 1
+        return leaf
+
+    def switches(self, plugged: Sequence[str | None]) -> tuple[Switch, ...]:
+        """Without those that lost all their nodes."""
+        before, after = self._before, _nodes_below(list(self._by_name.values()), plugged)
+        return tuple(
+            replace(it, uplink_gbps=it.uplink_gbps * after[name] / before[name])
+            if it.uplink_gbps and name in self._inner and before[name]
+            else it
+            for name, it in self._by_name.items()
+            if after[name] or not before[name]
+        )
+
+
+def _nodes_below(switches: Sequence[Switch], plugged: Sequence[str | None]) -> Counter[str | None]:
+    below = Counter(plugged)
+    for switch in bottom_up(switches):
+        below[switch.parent] += below[switch.name]
+    return below

@@ -1,21 +1,40 @@
-"""`cluster.toml`: nodes, for sites that want better than inferred capacity."""
+"""`cluster.toml`: our own description, short to write and able to hold all that is read."""
 
-import os
+import re
 import tomllib
-from collections.abc import Mapping
-from itertools import groupby
-from pathlib import Path
-from typing import Annotated, Any
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import count, groupby
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import tomli_w
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from queuewright.errors import InputError
-from queuewright.model.cluster import MAX_AMOUNT, UNTYPED, Cluster, Node
-from queuewright.model.hostlist import fold_in_order, is_host_name, names_in
+from queuewright.formats.clusters.facts import Branch, Facts, Network, check_count, gpus_of
+from queuewright.formats.clusters.files import MAX_MENTIONS, names_at, placed
+from queuewright.formats.clusters.merge import merge
+from queuewright.model.cluster import MAX_AMOUNT, MAX_NODES, UNTYPED, Cluster, Node
+from queuewright.model.hostlist import fold_in_order, is_host_name
+from queuewright.model.topology import MAX_GBPS, GpuLinks, Switch
 
-_MAX_BYTES = 20_000_000
+VERSION = 1
+MAX_TOML_MB = 40
+_NEXT_ITEM = ",\n    "
+
 _Count = Annotated[int, Field(ge=0, le=MAX_AMOUNT)]
-_Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
+_NodeCount = Annotated[int, Field(gt=0, le=MAX_NODES)]
+_Amount = Annotated[float, Field(gt=0, le=MAX_AMOUNT)]
+_Gbps = Annotated[float, Field(gt=0, le=MAX_GBPS)]
+_Names = list[str] | Annotated[str, Field(pattern=r"[^\s,]")]
+"""A host list, or names that no host list can hold."""
+
+
+def _ratio(value: object) -> object:
+    if isinstance(value, str) and ":" in value:
+        down, up = map(float, value.split(":", 1))
+        return down / up if up else 0
+    return value
 
 
 class _Table(BaseModel):
@@ -23,109 +42,214 @@ class _Table(BaseModel):
 
 
 class _Nodes(_Table):
-    names: Annotated[str, Field(pattern=r"\w")] | list[str]
-    cpus: _Count
+    names: _Names = []
+    count: _NodeCount | None = None
+    cpus: _Count = 0
     mem_gb: _Amount | None = None
     gpus: dict[str, _Count] | _Count = 0
     features: frozenset[str] = frozenset()
     partitions: frozenset[str] = frozenset()
     pooled: bool = False
+    nic_gbps: _Gbps | None = None
+    gpu_links: list[str] | str | None = None
+    gpu_to_nic: str = ""
 
     def node(self, name: str) -> Node:
-        by_type = self.gpus if isinstance(self.gpus, dict) else {UNTYPED: self.gpus}
-        gpus = {gpu_type: count for gpu_type, count in by_type.items() if count}
+        by_type = self.gpus if isinstance(self.gpus, dict) else gpus_of(UNTYPED, self.gpus)
+        gpus = {gpu_type: number for gpu_type, number in by_type.items() if number}
+        if not (self.cpus or gpus or "cpus" in self.model_fields_set):
+            raise InputError("It needs cpus or gpus.")
         mem_mb = None if self.mem_gb is None else round(self.mem_gb * 1024)
-        return Node(name, self.cpus, mem_mb, gpus, self.features, self.partitions, self.pooled)
+        labels = self.features, self.partitions, self.pooled
+        links = self._links(sum(gpus.values()))
+        return Node(name, self.cpus, mem_mb, gpus, *labels, nic_gbps=self.nic_gbps, gpu_links=links)
+
+    def _links(self, gpus: int) -> GpuLinks | None:
+        if self.gpu_links is None:
+            return None
+        if isinstance(self.gpu_links, str):
+            rows = GpuLinks.uniform(gpus, self.gpu_links.upper()).between
+        else:
+            rows = tuple(tuple(row.upper().split()) for row in self.gpu_links)
+        return GpuLinks(rows, tuple(self.gpu_to_nic.upper().split()))
+
+
+class _Switch(_Table):
+    name: str
+    nodes: _Names = []
+    switches: _Names = []
+    uplink_gbps: _Gbps | None = None
+    aggregators: _Count = 0
+    devices: _Count = 1
+
+
+class _Network(_Table):
+    nodes_per_leaf: _NodeCount | None = None
+    oversubscription: Annotated[float, BeforeValidator(_ratio), Field(ge=0.01, le=1000)] | None = (
+        None
+    )
+    nic_gbps: _Gbps | None = None
+    aggregators: _Count | None = None
 
 
 class _File(_Table):
+    version: Literal[1] = 1
     nodes: list[_Nodes] = []
-    max_time_h: dict[str, _Amount] = {}
+    network: _Network = _Network()
+    switches: list[_Switch] = []
+    max_time_h: dict[str, _Count | _Amount] = {}
 
 
-_TABLES: dict[str, type[_Table]] = {"nodes": _Nodes}
+_TABLES: dict[str, type[_Table]] = {"nodes": _Nodes, "network": _Network, "switches": _Switch}
 
 
-def read_cluster(*paths: str | os.PathLike[str]) -> Cluster:
-    """Several files add up, and where they set the same limit the later one counts."""
-    files = [_read(Path(path)) for path in paths]
-    merged = _File(
-        nodes=[nodes for file in files for nodes in file.nodes],
-        max_time_h={key: value for file in files for key, value in file.max_time_h.items()},
-    )
-    names = " and ".join(Path(path).name for path in paths)
-    partitions = {partition for nodes in merged.nodes for partition in nodes.partitions}
+def read_cluster_toml(text: str, file: str) -> Facts:
+    if len(text) > MAX_TOML_MB * 10**6:
+        raise InputError(f"{file} is larger than {MAX_TOML_MB} MB.")
     try:
-        if partitions and (unknown := merged.max_time_h.keys() - partitions):
-            raise InputError(f"max_time_h names the partition {min(unknown)}, which has no nodes.")
-        return _cluster(merged, names)
-    except InputError as error:
-        raise InputError(f"{names}: {error}") from error
-
-
-def _read(path: Path) -> _File:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_MAX_BYTES + 1)
-        if len(text) > _MAX_BYTES:
-            raise InputError(f"{path} is larger than {_MAX_BYTES // 10**6} MB.")
-        return _validated(tomllib.loads(text), str(path))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not TOML: {error}. A cluster is described in a cluster.toml that begins"
-            ' like this:\n  [[nodes]]\n  names = "gpu[01-16]"\n  cpus = 96\n  gpus = { h100 = 8 }'
+            f"{file} is not TOML: {error}. A cluster.toml begins like this:\n"
+            '  [[nodes]]\n  names = "gpu[01-16]"\n  cpus = 96\n  gpus = { h100 = 8 }'
         ) from error
+    facts = _facts(document, file)
+    partitions = {partition for node in facts.nodes for partition in node.partitions}
+    for partition in facts.max_time_s:
+        if partitions and partitions.isdisjoint([partition, *partition.split(",")]):
+            facts.contradictions.add(f"{file}: max_time_h names {partition}, which has no nodes.")
+    return facts
 
 
-def _validated(document: Mapping[str, Any], path: str) -> _File:
+def cluster_from(document: Mapping[str, Any], source: str) -> Cluster:
+    """The cluster in the tables of a cluster.toml, which may be part of another file."""
+    return merge([_facts(document, source)]).cluster
+
+
+def _facts(document: Mapping[str, Any], source: str) -> Facts:
+    file = _validated(document, source)
+    facts = Facts(source, "cluster.toml", network=Network(**file.network.model_dump()))
+    facts.max_time_s = {name: round(hours * 3600) for name, hours in file.max_time_h.items()}
+
+    places = [f"{source}: nodes #{i + 1}" for i in range(len(file.nodes))]
+    numbered = (f"node{number}" for number in count(1))
+    listed = _expanded([table.names for table in file.nodes], places, MAX_NODES)
+    for table, names, place in zip(file.nodes, listed, places, strict=True):
+        with placed(place):
+            if not (names or table.count) or (names and table.count not in (None, len(names))):
+                raise InputError('Give either names, such as "gpu[01-16]", or a count.')
+            names = names or [next(numbered) for _ in range(table.count or 0)]
+            node = table.node(names[0])
+        facts.nodes += [node.but(name=name) for name in names]
+        check_count(len(facts.nodes), source)
+
+    places = [f"{source}: switches #{i + 1}" for i in range(len(file.switches))]
+    facts.branches = [
+        Branch(Switch(it.name, None, it.uplink_gbps, it.aggregators, it.devices), place, own, below)
+        for it, place, own, below in zip(
+            file.switches,
+            places,
+            _expanded([it.nodes for it in file.switches], places, MAX_MENTIONS),
+            _expanded([it.switches for it in file.switches], places, MAX_MENTIONS),
+            strict=True,
+        )
+    ]
+    return facts
+
+
+def _validated(document: Mapping[str, Any], source: str) -> _File:
     try:
         return _File.model_validate(document)
     except ValidationError as error:
-        fault = error.errors()[-1]
-        place, cause = fault["loc"][:3], fault["msg"]
+        faults = error.errors()
+        fault = faults[0] if faults[0]["loc"] == ("version",) else faults[-1]
+        place, cause = (
+            fault["loc"][: 3 if fault["loc"][0] in ("nodes", "switches") else 2],
+            fault["msg"],
+        )
         where = " ".join(f"#{key + 1}" if isinstance(key, int) else key for key in place)
         if fault["type"] == "extra_forbidden":
             table = _TABLES[str(place[0])] if place[1:] else _File
             cause = f"There is no such key. Choose from {', '.join(table.model_fields)}"
-        raise InputError(f"{path}: {where}: {cause}.") from error
+        elif place == ("version",):
+            cause = f"This release reads version {VERSION}. Upgrade Queuewright"
+        raise InputError(f"{source}: {where}: {cause}.") from error
 
 
-def _cluster(file: _File, name: str) -> Cluster:
-    listed = names_in([nodes.names if isinstance(nodes.names, str) else "" for nodes in file.nodes])
-    made = []
-    for nodes, names in zip(file.nodes, listed, strict=True):
-        node = nodes.node("")
-        made += [node.but(name=name) for name in names or nodes.names]
-    return Cluster(
-        nodes=tuple(made),
-        max_time_s={partition: round(hours * 3600) for partition, hours in file.max_time_h.items()},
-        origin=f"read from {name}",
-    )
-
-
-def cluster_from(document: Mapping[str, Any], source: str) -> Cluster:
-    return _cluster(_validated(document, source), source)
+def _expanded(
+    values: Sequence[str | list[str]], places: Sequence[str], most: int
+) -> list[list[str]]:
+    host_lists = [value if isinstance(value, str) else "" for value in values]
+    expanded = names_at(list(zip(host_lists, places, strict=True)), most)
+    return [
+        it if isinstance(it, list) else names for it, names in zip(values, expanded, strict=True)
+    ]
 
 
 def document_of(cluster: Cluster) -> dict[str, Any]:
-    """What `cluster_from` turns into the same nodes, in the same order."""
-    tables = []
-    for table, alike in groupby(cluster.nodes, key=_table_of):
-        names = [node.name for node in alike]
-        folded = fold_in_order(names) if all(map(is_host_name, names)) else names
-        tables.append({"names": folded} | table)
-    hours = {partition: seconds / 3600 for partition, seconds in cluster.max_time_s.items()}
-    return {"nodes": tables, "max_time_h": hours}
+    """What `cluster_from` turns into the same nodes and switches, in the same order."""
+    nodes = []
+    for _, group in groupby(cluster.nodes, key=_shape):
+        alike = list(group)
+        nodes.append({"names": _folded([node.name for node in alike])} | _node_table(alike[0]))
+    plugged, children = defaultdict(list), defaultdict(list)
+    for node in cluster.nodes:
+        plugged[node.switch].append(node.name)
+    for switch in cluster.switches:
+        children[switch.parent].append(switch.name)
+    switches = [
+        {"name": it.name}
+        | _stated(
+            nodes=_folded(plugged[it.name]),
+            switches=_folded(children[it.name]),
+            uplink_gbps=it.uplink_gbps,
+            aggregators=it.aggregators,
+        )
+        | ({} if it.devices == 1 else {"devices": it.devices})
+        for it in cluster.switches
+    ]
+    hours = {name: _plain(limit_s / 3600) for name, limit_s in cluster.max_time_s.items()}
+    return _stated(nodes=nodes, switches=switches, max_time_h=hours)
 
 
-def _table_of(node: Node) -> dict[str, Any]:
-    table = {
-        "mem_gb": node.mem_mb and node.mem_mb / 1024,
-        "gpus": dict(node.gpus),
-        "features": sorted(node.features),
-        "partitions": sorted(node.partitions),
-        "pooled": node.pooled,
-    }
-    return {"cpus": node.cpus} | {key: value for key, value in table.items() if value}
+def cluster_toml(cluster: Cluster) -> str:
+    text = tomli_w.dumps({"version": VERSION} | document_of(cluster))
+    # People edit this file, and tomli-w gives each feature and partition a line of its own.
+    return re.sub(
+        r'(?m)^(features|partitions) = \[\n((?: {4}".*",\n)++)\]',
+        lambda it: f"{it[1]} = [{it[2].strip().replace(_NEXT_ITEM, ', ')[:-1]}]",
+        text,
+    )
+
+
+def _shape(node: Node) -> dict[str, object]:
+    return vars(node) | {"name": None, "switch": None}
+
+
+def _node_table(node: Node) -> dict[str, object]:
+    links = node.gpu_links
+    rows = links and [" ".join(row) for row in links.between]
+    return {"cpus": int(node.cpus)} | _stated(
+        mem_gb=node.mem_mb and node.mem_mb / 1024,
+        gpus=node.gpu_count
+        if node.gpus.keys() == {UNTYPED}
+        else {kind: int(number) for kind, number in node.gpus.items()},
+        features=sorted(node.features),
+        partitions=sorted(node.partitions),
+        pooled=node.pooled,
+        nic_gbps=node.nic_gbps,
+        gpu_links=min(links.paths) if links and len(links.paths) == 1 else rows,
+        gpu_to_nic=links and " ".join(links.to_nic),
+    )
+
+
+def _folded(names: list[str]) -> str | list[str]:
+    return fold_in_order(names) if all(map(is_host_name, names)) else names
+
+
+def _stated(**values: object) -> dict[str, object]:
+    return {key: _plain(value) for key, value in values.items() if value}
+
+
+def _plain(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value

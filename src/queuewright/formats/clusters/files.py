@@ -1,6 +1,7 @@
 """A cluster file as text, and the place in it that a message is about."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,6 +13,9 @@ from queuewright.model.cluster import MAX_NODES
 from queuewright.model.hostlist import HostListError, names_in
 
 MAX_TEXT_MB = 256
+MAX_TEXT_LINES = 8_000_000
+MAX_MENTIONS = 10 * MAX_NODES
+"""A node is named again for each of its partitions, switches and devices."""
 
 AnyPath = str | os.PathLike[str]
 
@@ -27,16 +31,22 @@ def at(file: str, line: int) -> str:
     return f"{file}, line {line}"
 
 
+def line_of(match: re.Match[str]) -> int:
+    return match.string.count("\n", 0, match.start()) + 1
+
+
 def text_of(path: AnyPath) -> str:
     ledger = ClusterLedger(os.fspath(path))
-    text = ""
+    text, lines = "", 0
     with open_bytes(Path(path), ledger) as stream, closing(text_chunks(stream, ledger)) as chunks:
         for chunk in chunks:
             if not text and "\0" in chunk:
                 raise ledger.error("It is not text. Unpack an archive, or save a workbook as CSV.")
             text += chunk
-            if len(text) > MAX_TEXT_MB * 10**6:
-                raise ledger.error(f"It holds more than {MAX_TEXT_MB} MB of text.")
+            lines += chunk.count("\n")
+            if len(text) > MAX_TEXT_MB * 10**6 or lines > MAX_TEXT_LINES:
+                limit = f"{MAX_TEXT_MB} MB of text or {MAX_TEXT_LINES:,} lines"
+                raise ledger.error(f"It holds more than {limit}.")
     return text
 
 

@@ -15,6 +15,7 @@ MAX_INCLUDES = 1000
 MAX_INCLUDE_DEPTH = 20
 MAX_LINES = 3 * MAX_NODES
 MAX_LINE_CHARS = 4_000_000
+MAX_KEYS = 200
 
 _LINE = re.compile(r"^[^\S\n]*+([^\s#].*)", re.MULTILINE)
 _PAIR = re.compile(r'(?<!\S)([\w.]++)\s*+=(?:\s++(?![\w.]++=))?(?:"([^"]*)"(?!\S)|(\S*))')
@@ -74,6 +75,7 @@ class ConfReader:
         self.conf = SlurmConf()
         self._node_defaults: dict[str, str] = {}
         self._partition_defaults: Settings = {}
+        self.included: set[str] = set()
         self._open: list[str] = []
         self._includes = self._lines = self._included_chars = 0
 
@@ -111,6 +113,7 @@ class ConfReader:
         if os.path.realpath(path) in self._open:
             raise InputError(f"{place}: Including {name} makes a loop. Remove this Include.")
         text = text_of(path)
+        self.included.add(os.path.realpath(path))
         self._includes += 1
         self._included_chars += len(text)
         if (
@@ -147,8 +150,10 @@ class ConfReader:
                 " or put the whole value in double quotes."
             )
         values = _values(line, first_counts=shown)
-        if kind not in values:
+        if values.get(kind, "") in _UNSET:
             raise InputError(f"{place}: {first[1]}= needs a value.")
+        if len(values) + len(self._node_defaults) + len(self._partition_defaults) > MAX_KEYS:
+            raise InputError(f"{place}: With its defaults, it has more than {MAX_KEYS} keys.")
         is_default = values[kind].upper() == "DEFAULT"
         if kind == "partitionname":
             name = values.pop(kind)
@@ -156,33 +161,39 @@ class ConfReader:
             if is_default:
                 self._partition_defaults |= own
             else:
-                conf.partitions[name] = own if shown else self._partition_defaults | own
+                own = own if shown else self._partition_defaults | own
+                conf.partitions[name] = {
+                    key: it for key, it in own.items() if it.text not in _UNSET
+                }
         elif kind != "nodename" or shown:
-            entries[kind].append(Entry(values, place))
+            entries[kind].append(Entry(_stated(values), place))
         elif "name" in values or "autodetect" in values:
-            conf.gres.append(Entry(values, place))
+            conf.gres.append(Entry(_stated(values), place))
         elif is_default:
             self._node_defaults |= values
         else:
-            conf.nodes.append(Entry(self._node_defaults | values, place))
+            conf.nodes.append(Entry(_stated(self._node_defaults | values), place))
         return True
 
     def _take_settings(self, line: str, place: str) -> None:
         if padded := _PADDED_PAIR.fullmatch(line):
-            text = _UNIT.sub("", padded[2] or "").strip('"')
-            values = {} if text in _UNSET else {padded[1].lower(): text}
+            values = {padded[1].lower(): _UNIT.sub("", padded[2] or "").strip('"')}
         else:
             values = _values(line)
         if "downnodes" not in values:  # they are still hardware
-            self.conf.settings |= {key: Setting(text, place) for key, text in values.items()}
+            self.conf.settings |= {key: Setting(it, place) for key, it in _stated(values).items()}
 
 
 def _values(line: str, first_counts: bool = False) -> dict[str, str]:
     """scontrol ends a node with text that people typed, which may look like more keys."""
     pairs = _PAIR.findall(line)
     values = {key.lower(): quoted or bare for key, quoted, bare in pairs[:: 1 - 2 * first_counts]}
-    if "feature" in values:
+    if "feature" in values and "nodename" in values:
         values["features"] = values.pop("feature")
+    return values
+
+
+def _stated(values: dict[str, str]) -> dict[str, str]:
     return {key: text for key, text in values.items() if text not in _UNSET}
 
 
