@@ -29,7 +29,9 @@ _RAW = {
     "no_normal_tres": "tres",
 }
 _MODELLED_FLAGS = {*_SWITCHES, *_RAW, "no_normal_all", "fair_tree"}
+_EMPTY = '""'  # Slurm refuses a key with nothing after it
 _MONTH_MIN = 30 * 1440
+_FOREVER_S = 20_000 * 86_400
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def _minutes(name: str, field: str, unlimited_s: int, least_s: int) -> Key:
         total_s = seconds(text)
         return unlimited_s if total_s is None else max(least_s, -(-total_s // 60) * 60)
 
-    return _field(name, "priority", field, read, clock)
+    return _field(name, "priority", field, read, lambda total_s: clock(total_s // 60 * 60))
 
 
 def _choice(name: str, part: Part, field: str, choices: Mapping[str, object]) -> Key:
@@ -112,7 +114,9 @@ def _write_type(priority: Priority) -> str:
 
 
 def _write_tres(weights: Mapping[str, float]) -> str:
-    return ",".join(f"{tres}={weight:.12g}" for tres, weight in sorted(weights.items()))
+    return ",".join(
+        f"{tres}={weight}".removesuffix(".0") for tres, weight in sorted(weights.items())
+    )
 
 
 def _read_interval(text: str) -> Mapping[str, object]:
@@ -128,9 +132,9 @@ _KEYS = (
     ),
     Key("PriorityType", "priority", _read_type, _write_type),
     Key("PriorityFlags", "priority", _read_flags, _write_flags, _other_flags),
-    _minutes("PriorityMaxAge", "max_age_s", unlimited_s=UINT32, least_s=1),
+    _minutes("PriorityMaxAge", "max_age_s", unlimited_s=_FOREVER_S, least_s=1),
     _minutes("PriorityDecayHalfLife", "half_life_s", unlimited_s=0, least_s=0),
-    _minutes("PriorityCalcPeriod", "calc_period_s", unlimited_s=UINT32, least_s=60),
+    _minutes("PriorityCalcPeriod", "calc_period_s", unlimited_s=_FOREVER_S, least_s=60),
     _field(
         "PriorityFavorSmall",
         "priority",
@@ -208,5 +212,5 @@ def conf_lines(slurm: Slurm, since: Slurm) -> list[str]:
     for key in _KEYS:
         text = key.write(getattr(slurm, key.part))
         if text != key.write(getattr(since, key.part)):
-            (options if key.is_option else lines).append(f"{key.name}={text}")
+            (options if key.is_option else lines).append(f"{key.name}={text or _EMPTY}")
     return lines + [f"SchedulerParameters={','.join(options)}"] * bool(options)

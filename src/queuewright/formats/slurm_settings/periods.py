@@ -79,13 +79,14 @@ def _keeps_nodes(record: Record, not_modelled: list[str]) -> bool:
 
 def _times(records: Sequence[Record], timezone: str | None) -> Iterator[tuple[int, int]]:
     """Unix times. What has not ended never does."""
+    no_text = pl.lit(None, pl.String)  # the clock is made for the times of jobs
     for file, in_file in groupby(records, key=lambda record: record.file):
         ledger = StrictLedger(file)
         texts = pl.DataFrame(
             [(r.name("TimeStart") or None, r.name("TimeEnd") or None, r.line) for r in in_file],
             {"start": pl.String, "end": pl.String, "line": pl.UInt32},
             orient="row",
-        ).with_columns(submit="start", eligible="start", elapsed_s=pl.lit(None, pl.Int64))
+        ).with_columns(submit=no_text, eligible=no_text, elapsed_s=pl.lit(None, pl.Int64))
         times = Clock(timezone, ledger).unix_seconds(texts)
         times = ledger.reject(times, {"rows with no start": pl.col("start").is_null()})
         yield from times.select("start", pl.col("end").fill_null(2 * MAX_SECONDS)).iter_rows()

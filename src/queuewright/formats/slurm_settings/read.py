@@ -13,7 +13,13 @@ from queuewright.formats.slurm_settings.accounts import associations_of, qos_of,
 from queuewright.formats.slurm_settings.keys import KEYS
 from queuewright.formats.slurm_settings.limits import limits_of
 from queuewright.formats.slurm_settings.periods import periods_of
-from queuewright.formats.slurm_settings.records import Record, holds_records, records_in
+from queuewright.formats.slurm_settings.records import (
+    DUMP,
+    RESERVATIONS,
+    Record,
+    holds_records,
+    records_in,
+)
 from queuewright.model.rules import Rules
 from queuewright.model.slurm import Slurm
 
@@ -25,7 +31,7 @@ _GLOBAL_KEYS = (
 _CONF_LINE = re.compile(
     rf"(?im)^[ \t]*+(?:(?:{'|'.join(_GLOBAL_KEYS)}|partitionname)[ \t]*+=|include[ \t]++[^=\s])"
 )
-_RECORD_LINE = re.compile(r"(?im)^(?:(?:Cluster|Name|Account)\||ReservationName=|Parent - )")
+_TABLE_HEADER = re.compile(r"(?im)^(?:Cluster|Name|Account)\|")
 
 
 @dataclass(frozen=True)
@@ -94,12 +100,13 @@ def _gathered(paths: Iterable[AnyPath]) -> tuple[SlurmConf, list[Record]]:
     records: list[Record] = []
     for path in paths:
         text, file = text_of(path), os.fspath(path)
-        if _CONF_LINE.search(text):
-            if _RECORD_LINE.search(text):
-                raise InputError(
-                    f"{file}: It mixes Slurm's settings with accounts or reservations."
-                    " Save those in files of their own."
-                )
+        is_conf = _CONF_LINE.search(text)
+        kinds = (is_conf, _TABLE_HEADER.search(text), DUMP.search(text), RESERVATIONS.search(text))
+        if sum(map(bool, kinds)) > 1:
+            raise InputError(
+                f"{file}: It mixes the output of different commands. Give each a file of its own."
+            )
+        if is_conf:
             reader.read(text, file)
         else:
             records += records_in(text, file) or []

@@ -62,6 +62,8 @@ _SYNONYMS = {
     **{"minpriothreshold": "minpriothres", "minpriothresh": "minpriothres"},
     **{"usagethreshold": "usagethres", "grpmemory": "grpmem"},
 }
+DUMP = re.compile(r"""(?im)^[ \t]*+parent *+- *+['"]?root\b""")
+RESERVATIONS = re.compile(r"(?im)^[ \t]*+(?:ReservationName=|No reservations in)")
 _DUMP_LINE = re.compile(
     r"""(?im)^[ \t]*+(cluster|parent|account|user|qos) *+- *+('[^'\n]*+'|"[^"\n]*+"|[^:\s]++)(.*)"""
 )
@@ -111,14 +113,14 @@ class StrictLedger(ClusterLedger):
 
 
 def holds_records(text: str) -> bool:
-    return bool(_is_dump(text) or _shows_reservations(text) or _layout(text))
+    return bool(DUMP.search(text) or RESERVATIONS.search(text) or _layout(text))
 
 
 def records_in(text: str, file: str) -> list[Record] | None:
     """None if the text is of another kind."""
-    if _is_dump(text):
+    if DUMP.search(text):
         found = _dumped(text, file)
-    elif _shows_reservations(text):
+    elif RESERVATIONS.search(text):
         found = _shown_reservations(text, file)
     elif table := _layout(text):
         found = _tabled(text, file, *table)
@@ -182,10 +184,6 @@ def _lines(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[
         yield line, match
 
 
-def _is_dump(text: str) -> bool:
-    return re.search(r"(?im)^[ \t]*+parent *+- *+['\"]?root\b", text) is not None
-
-
 def _dumped(text: str, file: str) -> Iterator[Record]:
     cluster, parent = "", "root"
     for line, match in _lines(text, _DUMP_LINE):
@@ -203,10 +201,6 @@ def _dumped(text: str, file: str) -> Iterator[Record]:
             }[word]
             cells = _named("association", pairs) | {"Cluster": cluster, "ParentName": ""} | position
             yield Record("association", cells, file, line)
-
-
-def _shows_reservations(text: str) -> bool:
-    return re.search(r"(?im)^[ \t]*+(ReservationName=|No reservations in)", text) is not None
 
 
 def _shown_reservations(text: str, file: str) -> Iterator[Record]:

@@ -51,9 +51,10 @@ def scheduler_of(conf: SlurmConf, not_modelled: list[str]) -> Slurm:
     for name, key in KEYS.items():
         if key.is_option and name in options:
             try:
-                slurm = key.applied(slurm, options.pop(name))
+                slurm = key.applied(slurm, options[name])
             except InputError:
                 continue  # Slurm too logs an error, and runs on the default
+            del options[name]
         elif not key.is_option and (setting := conf.settings.get(name)):
             with placed(f"{setting.place}: {key.name}"):
                 slurm = key.applied(slurm, setting.text)
