@@ -42,7 +42,7 @@ def test_a_file_from_windows_and_untyped_gpus_are_read(tmp_path):
     ("text", "cause"),
     [
         ("", "empty"),
-        (NODES.replace("n[1-2]", ""), "nodes #1 names"),
+        (NODES.replace("n[1-2]", ""), "nodes #1: Give either names"),
         ("[[nodes]]\nnames = n1", "not TOML.*line 2"),
         ("[[nodes]]\ncount = 2", "nodes #1: It needs cpus or gpus"),
         ("[[nodes]]\ncpus = 2", "nodes #1: Give either names"),

@@ -60,6 +60,7 @@ SAVED_AS = {
     "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
     "no last line end": lambda text: text.rstrip().encode(),
     "a title": lambda text: f"Our cluster, 2025\n[me@login ~]$ cat it\n\n{text}".encode(),
+    "a page's markup": lambda text: f"```\n\x1b[1m{text}\n```".replace(" ", "\xa0").encode(),
     "lower case": lambda text: text.lower().encode(),
     "upper case": lambda text: text.upper().encode(),
 }
@@ -89,6 +90,10 @@ def test_a_file_as_people_save_it_gives_the_same_cluster(survey, kind):
 def test_a_table_may_have_any_separator(survey, separator):
     expected = survey(samples.TABLE).cluster.nodes
     assert survey(samples.TABLE.replace(",", separator)).cluster.nodes == expected
+
+
+def test_a_row_of_totals_is_no_node(survey):
+    assert survey(samples.TABLE + "Total,64,256,4,,\n").cluster.cpus == 64
 
 
 PIECES = st.sampled_from(
@@ -130,6 +135,9 @@ def test_any_damage_gives_a_cluster_that_can_be_saved_or_our_error(survey, kind,
         (samples.TABLE + "g1,32,64,2,h100,gpu\n", "line 6: Node g1 has another size"),
         (samples.TABLE + "g3,1.024,64,2,h100,gpu\n", "line 6: '1.024' is not a number of cpus"),
         (samples.TABLE + "g3,16\ng4,16,64,2,h100,gpu\n", "rows that do not fit"),
+        (samples.TABLE + "g3,,64,2,h100,gpu\n", "line 6: The node's CPUs are left empty"),
+        (samples.TABLE + "g 3,16,64,2,h100,gpu\n", "line 6: The row needs a node's name"),
+        (f"{'a' * 24},T4,n/a,512,2\n{'b' * 24},T4,96,512,2\n", "line 1: 'n/a' is not a number"),
         (samples.SINFO.replace("16 ", "16+"), "Run sinfo with -N"),
         (samples.PBSNODES + "g3\n     state = free\n", "node g3: It has no np"),
         (samples.PBSNODES * 2, "line 45: Node c1 is listed twice"),

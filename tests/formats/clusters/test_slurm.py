@@ -122,6 +122,7 @@ def test_larger_block_sizes_join_neighbouring_blocks(survey):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("NodeName=n1\n  CPUs=4", "line 2: A line cannot begin with CPUs="),
         ("NodeName=n1 CPUs 4", "line 1: 'CPUs' is not like Key=value"),
         ("\nNodeName=n1 CPUs=four", "line 2: CPUs must be a whole number"),
         ("NodeName=n[1-2]\nNodeName=n2", "line 2: Node n2 is defined twice"),

@@ -26,7 +26,9 @@ _Count = Annotated[int, Field(ge=0, le=MAX_AMOUNT)]
 _NodeCount = Annotated[int, Field(gt=0, le=MAX_NODES)]
 _Amount = Annotated[float, Field(gt=0, le=MAX_AMOUNT)]
 _Gbps = Annotated[float, Field(gt=0, le=MAX_GBPS)]
-_Names = list[str] | Annotated[str, Field(pattern=r"[^\s,]")]
+_FAIL_FAST = Field(fail_fast=True)
+_Words = Annotated[frozenset[str], _FAIL_FAST]
+_Names = Annotated[list[str], _FAIL_FAST] | str
 """A host list, or names that no host list can hold."""
 
 
@@ -47,11 +49,11 @@ class _Nodes(_Table):
     cpus: _Count = 0
     mem_gb: _Amount | None = None
     gpus: dict[str, _Count] | _Count = 0
-    features: frozenset[str] = frozenset()
-    partitions: frozenset[str] = frozenset()
+    features: _Words = frozenset()
+    partitions: _Words = frozenset()
     pooled: bool = False
     nic_gbps: _Gbps | None = None
-    gpu_links: list[str] | str | None = None
+    gpu_links: Annotated[list[str], _FAIL_FAST] | str | None = None
     gpu_to_nic: str = ""
 
     def node(self, name: str) -> Node:
@@ -94,9 +96,9 @@ class _Network(_Table):
 
 class _File(_Table):
     version: Literal[1] = 1
-    nodes: list[_Nodes] = []
+    nodes: Annotated[list[_Nodes], _FAIL_FAST] = []
     network: _Network = _Network()
-    switches: list[_Switch] = []
+    switches: Annotated[list[_Switch], _FAIL_FAST] = []
     max_time_h: dict[str, _Count | _Amount] = {}
 
 
@@ -104,8 +106,12 @@ _TABLES: dict[str, type[_Table]] = {"nodes": _Nodes, "network": _Network, "switc
 
 
 def read_cluster_toml(text: str, file: str) -> Facts:
-    if len(text) > MAX_TOML_MB * 10**6:
-        raise InputError(f"{file} is larger than {MAX_TOML_MB} MB.")
+    tables, values = text.count("[[") + text.count("{"), sum(map(text.count, "=,."))
+    if len(text) > MAX_TOML_MB * 10**6 or tables > 2 * MAX_NODES or values > MAX_MENTIONS:
+        raise InputError(
+            f"{file}: The limit is {MAX_TOML_MB} MB, {2 * MAX_NODES:,} tables"
+            f" and {MAX_MENTIONS:,} values."
+        )
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -1,5 +1,6 @@
 """A cluster file as text, and the place in it that a message is about."""
 
+import gc
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,8 @@ from queuewright.formats.source import open_bytes, text_chunks
 from queuewright.model.cluster import MAX_NODES
 from queuewright.model.hostlist import HostListError, names_in
 
+HEAD_CHARS = 1_000_000
+"""How far into a file its kind is looked for."""
 MAX_TEXT_MB = 256
 MAX_TEXT_LINES = 8_000_000
 MAX_MENTIONS = 10 * MAX_NODES
@@ -47,7 +50,10 @@ def text_of(path: AnyPath) -> str:
             if len(text) > MAX_TEXT_MB * 10**6 or lines > MAX_TEXT_LINES:
                 limit = f"{MAX_TEXT_MB} MB of text or {MAX_TEXT_LINES:,} lines"
                 raise ledger.error(f"It holds more than {limit}.")
-    return text
+    # What a terminal, a web page or a chat adds to text that is copied from it.
+    if "\x1b" in text or "```" in text:
+        text = re.sub(r"(?m)\x1b\[[0-9;]{0,20}m|^```\w*$", "", text)
+    return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 @contextmanager
@@ -57,6 +63,18 @@ def placed(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Python would spend half the time looking for garbage among the nodes as they are made."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def names_at(host_lists: Sequence[tuple[str, str]], most: int = MAX_NODES) -> list[list[str]]:

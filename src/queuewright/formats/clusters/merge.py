@@ -17,7 +17,7 @@ from queuewright.formats.clusters.facts import (
     check_count,
     gpus_in_words,
 )
-from queuewright.formats.clusters.files import placed
+from queuewright.formats.clusters.files import collector_paused, placed
 from queuewright.formats.clusters.network import connect
 from queuewright.model.cluster import UNTYPED, Cluster, Node
 from queuewright.model.hostlist import natural
@@ -36,6 +36,7 @@ class Survey:
     contradictions: list[str]
 
 
+@collector_paused()
 def merge(files: Sequence[Facts]) -> Survey:
     """What one file lacks another may add. Where they differ, the later counts."""
     notes, contradictions = Remarks(), Remarks()
@@ -124,12 +125,13 @@ def _add_devices(
     names = devices.names or _likely_owners(nodes, devices)
     if not names:
         contradictions.add(f"{devices.place} shows {found}, and no node has {total}.")
+    found_types = _types(devices.gpus)
     for name in names:
         if not (node := nodes.get(name)):
             contradictions.add(f"{devices.place} names nodes that are not defined", [name])
             continue
-        types = [{*map(str.lower, gpus)} - {UNTYPED} for gpus in (node.gpus, devices.gpus)]
-        if node.gpus and (node.gpu_count != total or (all(types) and types[0] != types[1])):
+        types = _types(node.gpus)
+        if node.gpus and (node.gpu_count != total or (types and found_types not in (types, set()))):
             stated = gpus_in_words(node.gpus)
             contradictions.add(f"{devices.place} has {found}, but {stated} were counted on", [name])
             continue
@@ -140,9 +142,13 @@ def _add_devices(
             contradictions.add(f"{devices.place} replaces other GPU links on", [name])
         nodes[name] = node.but(
             cpus=node.cpus or devices.cpus,
-            gpus=node.gpus if types[0] else devices.gpus,
+            gpus=node.gpus if types else devices.gpus,
             gpu_links=devices.links or node.gpu_links,
         )
+
+
+def _types(gpus: Mapping[str, int]) -> set[str]:
+    return set(map(str.lower, gpus)) - {UNTYPED}
 
 
 def _likely_owners(nodes: Mapping[str, Node], devices: Devices) -> list[str]:

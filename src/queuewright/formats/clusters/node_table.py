@@ -1,7 +1,7 @@
 """Tables with a row for each node: those of the public traces, sinfo's, or a site's own."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from queuewright.errors import InputError
 from queuewright.formats.clusters.facts import Branch, Facts, check_count, gpus_of
-from queuewright.formats.clusters.files import MAX_MENTIONS, ClusterLedger, at, names_at
+from queuewright.formats.clusters.files import HEAD_CHARS, MAX_MENTIONS, ClusterLedger, at, names_at
 from queuewright.formats.clusters.slurm_words import gpus_in, words_in
 from queuewright.formats.layout import Column, Layout, TableKind, delimiter_of, head_lines
 from queuewright.formats.source import CHUNK_CHARS
@@ -17,6 +17,7 @@ from queuewright.formats.table import REPEATED_HEADERS, read_table
 from queuewright.model.cluster import Node
 from queuewright.model.topology import Switch
 
+MAX_ROWS = 500_000
 HELIOS_GPUS_PER_NODE = 8
 
 # Without letter case, spaces and underscores. Of two columns that mean the same, the first counts.
@@ -40,44 +41,67 @@ _LEVELS = ("core", "spine", "leaf")
 _MEANING = {word: name for name, words in _SPELLINGS.items() for word in words.split()}
 _OF_JOBS = re.compile(r"job(id|name)|(submit|start|creation)(time)?|duration")
 _PAI_COLUMNS = ("name", "gpu_type", "cpus", "mem_gb", "gpus")
-_PAI_ROW = re.compile(r'(?i)"?[0-9a-f]{24}"?(\W)"?\w+"?(?:\1"?[0-9]+"?){3}\s*')
+_PAI_ROW = re.compile(
+    r'(?i)[ "]*+[0-9a-f]{24}[ "]*+([,;|\t])[ "]*+\w++(?:[ "]*+\1[ "]*+[0-9][\w.+]*+){3}\W*'
+)
+_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,20})?|[0-9](\.[0-9]+)?[Ee]\+?0?[0-9]")
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum")
 
 _Row = Mapping[str, str | None]
 
 
 def read_node_table(text: str, file: str) -> Facts | None:
     """None if it is no such table."""
-    for number, line in enumerate(head_lines(text[:CHUNK_CHARS]), start=1):
+    lines = head_lines(text[:HEAD_CHARS])
+    for number, line in enumerate(lines, start=1):
         if row := _PAI_ROW.fullmatch(line):
-            layout = _layout(_PAI_COLUMNS, row[1], (), line, number)
-            return _nodes(_rows(text, layout, file), file, "PAI's table of machines")
+            # It has no header, and a damaged first row must not pass for a title.
+            filled = [sum(map(bool, it.split(row[1]))) for it in lines]
+            first = next(i for i, cells in enumerate(filled, start=1) if cells >= 4)
+            names = _first_of_each([*_PAI_COLUMNS, *[""] * (line.count(row[1]) - 4)])
+            layout = _layout(names, row[1], (), line, first)
+            return _nodes(text, layout, Facts(file, "PAI's table of machines"))
         delimiter = delimiter_of(re.sub(r"[():/]", "", line))
         cells = [cell.strip(' "') for cell in line.split(delimiter)]
         keys = [re.sub(r"[\W_]+", "", cell.lower()) for cell in cells]
+        if names := _helios_columns(cells, keys):
+            layout = _layout(names, delimiter, cells, line, number + 1)
+            return _helios(text, layout, Facts(file, "Helios's virtual clusters"))
         names = _first_of_each([_MEANING.get(key, "") for key in keys])
-        is_helios = keys[:1] == ["date"] and any(key.startswith("vc") for key in keys)
-        if is_helios or keys[:2] in (["", "num"], ["vc", "num"]):
-            names = _first_of_each(
-                ["first", *(it if it.lower() != "total" else "" for it in cells[1:])]
-            )
-            rows = _rows(text, _layout(names, delimiter, cells, line, number + 1), file)
-            return _helios(rows, names, file, by_day=is_helios)
         if "name" in names and {*names} & {*_SIZES, "leaf"}:
             if any(map(_OF_JOBS.fullmatch, keys)):
                 return None
-            if delimiter is None:  # sinfo pads its columns with spaces
-                text = re.sub(r"(?m)(?<=\S) ++(?!$)", "\t", text)
-            elif delimiter == "|" and cells[-1]:  # and it may end a row in one
-                text = re.sub(rf"(?m)^((?:[^|\n]*+\|){{{len(cells) - 1}}}[^|\n]*+)\|$", r"\1", text)
             layout = _layout(names, delimiter, cells, line, number + 1)
-            return _nodes(_rows(text, layout, file), file, "a table of nodes")
+            return _nodes(
+                _as_delimited(text, delimiter, cells), layout, Facts(file, "a table of nodes")
+            )
     return None
+
+
+def _as_delimited(text: str, delimiter: str | None, header: Sequence[str]) -> str:
+    """sinfo pads its columns with spaces, or may end a row in one delimiter too many."""
+    if delimiter is None:
+        return re.sub(r"(?m)(?<=\S) ++(?!$)", "\t", re.sub(r"(?m)^ +", "", text))
+    if delimiter == "|" and header[-1]:
+        return re.sub(rf"(?m)^((?:[^|\n]*+\|){{{len(header) - 1}}}[^|\n]*+)\| *+$", r"\1", text)
+    return text
+
+
+def _helios_columns(cells: Sequence[str], keys: Sequence[str]) -> list[str]:
+    if "num" in keys and ("vc" in keys or "" in keys[:2]):
+        return _first_of_each([{"num": "num", "vc": "vc", "": "vc"}.get(key, "") for key in keys])
+    if "date" not in keys or not any(key.startswith("vc") for key in keys):
+        return []
+    names = (
+        "date" if key == "date" else re.sub(r"\W", "", cell) * key.startswith("vc")
+        for cell, key in zip(cells, keys, strict=True)
+    )
+    return _first_of_each(list(names))
 
 
 def _first_of_each(names: Sequence[str]) -> list[str]:
     first = {name: i for i, name in reversed(list(enumerate(names)))}
-    plain = re.compile(r"\w[\w.-]*").fullmatch
-    return [name if plain(name) and first[name] == i else f"#{i}" for i, name in enumerate(names)]
+    return [name if name and first[name] == i else f"#{i}" for i, name in enumerate(names)]
 
 
 def _layout(
@@ -94,16 +118,21 @@ def _layout(
     )
 
 
-def _rows(text: str, layout: Layout, file: str) -> Iterator[tuple[str, _Row]]:
+def _rows(text: str, layout: Layout, facts: Facts) -> Iterator[tuple[str, _Row]]:
     """Each with its place. A history can spare a damaged row, but a cluster cannot."""
-    ledger, count = ClusterLedger(file), 0
+    ledger, count = ClusterLedger(facts.file), 0
     chunks = (text[start : start + CHUNK_CHARS] for start in range(0, len(text), CHUNK_CHARS))
     for batch in read_table(chunks, layout, ledger):
-        if (count := count + len(batch)) > MAX_MENTIONS:
-            raise ledger.error(f"It has more than {MAX_MENTIONS:,} rows.")
+        count += len(batch)
+        if count > MAX_ROWS or count * batch.width > 10 * MAX_ROWS:
+            raise ledger.error(f"The limit is {MAX_ROWS:,} rows, and {10 * MAX_ROWS:,} cells.")
         for row in batch.sort("line").iter_rows(named=True):
-            place = at(file, row.pop("line"))
-            yield place, {name: cell and cell.strip() for name, cell in row.items()}
+            place = at(facts.file, row.pop("line"))
+            cells = {name: cell and cell.strip() for name, cell in row.items()}
+            if _TOTAL.fullmatch(next(filter(None, cells.values()), "")):
+                facts.notes.add(f"{place} is a row of totals, and was passed over.")
+            else:
+                yield place, cells
     for reason, skipped in ledger.skipped.items():
         if reason != REPEATED_HEADERS:
             raise ledger.error(f"It has {reason} ({skipped:,}). Mend or remove them.")
@@ -111,13 +140,15 @@ def _rows(text: str, layout: Layout, file: str) -> Iterator[tuple[str, _Row]]:
 
 def _number(row: _Row, column: str, place: str) -> float:
     text = row.get(column) or "0"
-    if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,20})?", text):
+    if not _NUMBER.fullmatch(text):
         cure = "Run sinfo with -N." if text.endswith("+") else "Write a plain one, such as 1024."
         raise InputError(f"{place}: {text[:40]!r} is not a number of {column}. {cure}")
     return float(text)
 
 
 def _node(row: _Row, place: str) -> Node:
+    if row.keys() & {"cpus", "cpu_milli"} and not (row.get("cpus") or row.get("cpu_milli")):
+        raise InputError(f"{place}: The node's CPUs are left empty.")
     cpus = _number(row, "cpus", place) or _number(row, "cpu_milli", place) / 1000
     mem_mb = _number(row, "mem_mb", place) or _number(row, "mem_gb", place) * 1024
     gpus = gpus_of(row.get("gpu_type"), int(_number(row, "gpus", place)))
@@ -130,12 +161,12 @@ def _node(row: _Row, place: str) -> Node:
         raise InputError(f"{place}: {error}") from error
 
 
-def _nodes(rows: Iterator[tuple[str, _Row]], file: str, kind: str) -> Facts:
+def _nodes(text: str, layout: Layout, facts: Facts) -> Facts:
     shapes: dict[tuple[str | None, ...], Node] = {}
     host_lists, stated = [], []
-    for place, row in rows:
-        if not row["name"]:
-            raise InputError(f"{place}: The row names no node.")
+    for place, row in _rows(text, layout, facts):
+        if not row["name"] or len(row["name"].split()) > 1:
+            raise InputError(f"{place}: The row needs a node's name, without spaces.")
         key = tuple(cell for name, cell in row.items() if name not in ("name", *_LEVELS))
         if key not in shapes:
             shapes[key] = _node(row, place)
@@ -152,10 +183,10 @@ def _nodes(rows: Iterator[tuple[str, _Row]], file: str, kind: str) -> Facts:
             if (old.cpus, old.mem_mb, old.gpus) != (node.cpus, node.mem_mb, node.gpus):
                 raise InputError(f"{place}: Node {name} has another size in a row above.")
             nodes[name] = node.but(name=name, partitions=union(old.partitions, node.partitions))
-        check_count(len(nodes), file)
+        check_count(len(nodes), facts.file)
     sized = any(node.cpus or node.gpus for node in shapes.values())
-    facts = Facts(file, kind, nodes=list(nodes.values()) if sized else [])
-    facts.branches = _branches(plugged, file)
+    facts.nodes = list(nodes.values()) if sized else []
+    facts.branches = _branches(plugged, facts.file)
     return facts
 
 
@@ -170,28 +201,21 @@ def _branches(plugged: Mapping[tuple[str, ...], list[str]], file: str) -> list[B
     return [Branch(Switch(name[it]), file, plugged.get(it, ()), children[it]) for it in paths]
 
 
-def _helios(
-    rows: Iterator[tuple[str, _Row]], names: Sequence[str], file: str, by_day: bool
-) -> Facts:
+def _helios(text: str, layout: Layout, facts: Facts) -> Facts:
     """Nodes by virtual cluster, or a row for each day with the GPUs of each."""
-    facts = Facts(file, "Helios's virtual clusters")
-    counts: dict[str, float] = {}
-    for place, row in rows:
-        if by_day:
-            clusters = (name for name in row if name != "first")
-            counts = {vc: _number(row, vc, place) / HELIOS_GPUS_PER_NODE for vc in clusters}
-            day = row["first"]
-        else:
-            counts[row["first"] or "vc"] = _number(row, names[1], place)
-    check_count(int(sum(counts.values())), file)
-    if by_day and counts:
-        facts.notes.add(
-            f"{file}: Capacity changes by the day. That of the last row, {day}, counts."
-        )
-    facts.notes.add(f"{file}: As in the Helios trace, a node has {HELIOS_GPUS_PER_NODE} GPUs.")
-    for vc, count in counts.items():
-        gpus = round(count * HELIOS_GPUS_PER_NODE)
-        for number, first in enumerate(range(0, gpus, HELIOS_GPUS_PER_NODE), start=1):
-            own = gpus_of(None, min(HELIOS_GPUS_PER_NODE, gpus - first))
+    rows, size = list(_rows(text, layout, facts)), HELIOS_GPUS_PER_NODE
+    gpus: Counter[str] = Counter()
+    if "date" in layout.names:
+        for place, row in rows[-1:]:
+            gpus.update({vc: round(_number(row, vc, place)) for vc in row if vc != "date"})
+            facts.notes.add(f"{place}: Capacity varies by day. The last, {row['date']}, counts.")
+    else:
+        for place, row in rows:
+            gpus[row["vc"] or "vc"] += round(_number(row, "num", place) * size)
+    check_count(gpus.total() // size, facts.file)
+    facts.notes.add(f"{facts.file}: As in the Helios trace, a node has {size} GPUs.")
+    for vc, count in gpus.items():
+        for number, first in enumerate(range(0, count, size), start=1):
+            own = gpus_of(None, min(size, count - first))
             facts.nodes.append(Node(f"{vc}-{number}", 0, gpus=own, partitions=frozenset([vc])))
     return facts

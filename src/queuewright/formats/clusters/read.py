@@ -8,7 +8,7 @@ from pathlib import Path
 from queuewright.errors import InputError
 from queuewright.formats.clusters.cluster_toml import read_cluster_toml
 from queuewright.formats.clusters.facts import Facts
-from queuewright.formats.clusters.files import AnyPath, text_of
+from queuewright.formats.clusters.files import HEAD_CHARS, AnyPath, collector_paused, text_of
 from queuewright.formats.clusters.ibnetdiscover import read_ibnetdiscover
 from queuewright.formats.clusters.merge import Survey, merge
 from queuewright.formats.clusters.node_json import read_node_json
@@ -19,7 +19,6 @@ from queuewright.formats.clusters.slurm_nodes import read_slurm
 from queuewright.formats.clusters.topology_yaml import read_topology_yaml
 from queuewright.model.cluster import Cluster
 
-_HEAD_CHARS = 1_000_000
 _IN_A_FOLDER = ("slurm.conf", "gres.conf", "topology.conf", "topology.yaml")
 
 # How a line begins that only one kind of file has.
@@ -50,6 +49,7 @@ def survey_cluster(*paths: AnyPath) -> Survey:
     return merge(facts_in(paths))
 
 
+@collector_paused()
 def facts_in(paths: Iterable[AnyPath]) -> list[Facts]:
     """A folder stands for Slurm's files in it. A file that another includes is read once."""
     files = {os.path.realpath(file): file for path in paths for file in _files(os.fspath(path))}
@@ -71,7 +71,7 @@ def _files(path: str) -> list[str]:
 
 def _facts(file: str) -> Facts:
     text = text_of(file)
-    head = text[:_HEAD_CHARS]
+    head = text[:HEAD_CHARS]
 
     def has_line(start: str) -> bool:
         return re.search(rf"(?im)^[ \t]*+(?:{start})", head) is not None

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from queuewright.errors import InputError
-from queuewright.formats.clusters.files import MAX_TEXT_MB, AnyPath, at, text_of
-from queuewright.model.cluster import MAX_NODES
+from queuewright.formats.clusters.files import HEAD_CHARS, AnyPath, at, text_of
 
 MAX_INCLUDES = 1000
 MAX_INCLUDE_DEPTH = 20
-MAX_LINES = 3 * MAX_NODES
+MAX_TYPED_MB = 40
+MAX_LINES = 300_000
 MAX_LINE_CHARS = 4_000_000
 MAX_KEYS = 200
 
@@ -22,9 +22,14 @@ _PAIR = re.compile(r'(?<!\S)([\w.]++)\s*+=(?:\s++(?![\w.]++=))?(?:"([^"]*)"(?!\S
 _PADDED_PAIR = re.compile(r"([\w.]++)(?:\[\d+\])?\s++=(?:\s++(.*))?")
 _UNIT = re.compile(r"(?<=\d) (?:u?sec|min|percent|nodes/min)$")
 _INCLUDE = re.compile(r"include\s+([^=\s].*)", re.IGNORECASE)
+_NEVER_FIRST = {"cpus", "sockets", "realmemory", "gres", "features", "nodes", "switches", "maxtime"}
 _UNSET = ("", "(null)", "(null type)", "N/A")
 # scontrol indents the lines that go on with a node or a partition, and knows no comments.
-_SHOWN_MARK = re.compile(r"\s(?:CPUTot|TotalNodes|cputot|totalnodes|CPUTOT|TOTALNODES)=")
+_SHOWN_MARK = re.compile(r"(?im)^[^#\n]*[ \t](?:CPUTot|TotalNodes)=")
+_SHOWN_HARDWARE = re.compile(
+    r"(?i)(?<!\S)(NodeName|CPUTot|CPUEfctv|CPUSpecList|RealMemory|MemSpecLimit|Gres|State|Weight"
+    r"|(?:Available)?Features|Partitions)=()(\S*)"
+)
 
 
 class Setting(NamedTuple):
@@ -77,12 +82,15 @@ class ConfReader:
         self._partition_defaults: Settings = {}
         self.included: set[str] = set()
         self._open: list[str] = []
-        self._includes = self._lines = self._included_chars = 0
+        self._includes = self._lines = self._typed_chars = 0
 
     def read(self, text: str, file: str) -> int:
         """How many lines were understood."""
         self._open.append(os.path.realpath(file))
-        shown = _SHOWN_MARK.search(text) is not None
+        shown = len(self._open) == 1 and _SHOWN_MARK.search(text, 0, HEAD_CHARS) is not None
+        self._typed_chars += 0 if shown else len(text)
+        if self._typed_chars > MAX_TYPED_MB * 10**6:
+            raise InputError(f"{file}: The limit is {MAX_TYPED_MB} MB, with all that is included.")
         understood, strays = 0, []
         for number, line in _shown_lines(text) if shown else _typed_lines(text):
             place = at(file, number)
@@ -115,16 +123,9 @@ class ConfReader:
         text = text_of(path)
         self.included.add(os.path.realpath(path))
         self._includes += 1
-        self._included_chars += len(text)
-        if (
-            self._includes > MAX_INCLUDES
-            or len(self._open) > MAX_INCLUDE_DEPTH
-            or self._included_chars > MAX_TEXT_MB * 10**6
-        ):
-            raise InputError(
-                f"{place}: The limit is {MAX_INCLUDES:,} Includes, {MAX_INCLUDE_DEPTH} deep,"
-                f" of {MAX_TEXT_MB} MB in all."
-            )
+        if self._includes > MAX_INCLUDES or len(self._open) > MAX_INCLUDE_DEPTH:
+            limit = f"{MAX_INCLUDES:,} Includes, {MAX_INCLUDE_DEPTH} deep"
+            raise InputError(f"{place}: The limit is {limit}.")
         return self.read(text, str(path))
 
     def _take(self, line: str, place: str, shown: bool) -> bool:
@@ -141,6 +142,11 @@ class ConfReader:
             "switchname": conf.switches,
             "blockname": conf.blocks,
         }
+        if kind in _NEVER_FIRST and not shown:
+            raise InputError(
+                f"{place}: A line cannot begin with {first[1]}=."
+                " If it goes on from the line above, end that one in a backslash."
+            )
         if kind not in entries and kind != "partitionname":
             self._take_settings(line, place)
             return True
@@ -149,7 +155,7 @@ class ConfReader:
                 f"{place}: {stray[0][:80]!r} is not like Key=value. Remove the space before it,"
                 " or put the whole value in double quotes."
             )
-        values = _values(line, first_counts=shown)
+        values = _values(line, _SHOWN_HARDWARE if shown and kind == "nodename" else _PAIR, shown)
         if values.get(kind, "") in _UNSET:
             raise InputError(f"{place}: {first[1]}= needs a value.")
         if len(values) + len(self._node_defaults) + len(self._partition_defaults) > MAX_KEYS:
@@ -184,10 +190,10 @@ class ConfReader:
             self.conf.settings |= {key: Setting(it, place) for key, it in _stated(values).items()}
 
 
-def _values(line: str, first_counts: bool = False) -> dict[str, str]:
-    """scontrol ends a node with text that people typed, which may look like more keys."""
-    pairs = _PAIR.findall(line)
-    values = {key.lower(): quoted or bare for key, quoted, bare in pairs[:: 1 - 2 * first_counts]}
+def _values(line: str, pair: re.Pattern[str] = _PAIR, shown: bool = False) -> dict[str, str]:
+    """Of two values the last counts, but scontrol ends a node with whatever people typed."""
+    pairs = pair.findall(line)[:: -1 if shown else 1]
+    values = {key.lower(): quoted or bare for key, quoted, bare in pairs}
     if "feature" in values and "nodename" in values:
         values["features"] = values.pop("feature")
     return values
