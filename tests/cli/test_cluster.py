@@ -1,4 +1,6 @@
 import json
+import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -79,3 +81,12 @@ def test_nodes_of_unknown_cpus_are_limited_by_their_gpus(qw):
 )
 def test_a_mistake_gets_one_message(qw, command, cause):
     assert cause in qw(command, status=2)
+
+
+def test_the_manuals_example_runs(qw, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "clusters.md").read_text()
+    for language, name in (("toml", "cluster.toml"), ("python", "example.py")):
+        Path(name).write_text(re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1])
+    assert "16 nodes, 1,536 CPUs, 128 GPUs, 5 switches" in qw("cluster cluster.toml")
+    runpy.run_path("example.py")
+    assert capsys.readouterr().out == "3200.0\n"

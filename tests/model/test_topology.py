@@ -47,6 +47,18 @@ def test_a_doubled_cluster_has_twice_the_leaves(cluster):
     assert cluster.scaled(1).switches == cluster.switches
 
 
+def test_gpu_nodes_do_not_grow_into_a_leaf_made_for_cpu_nodes():
+    nodes = [Node(f"c{i}", 1, switch="slow") for i in range(4)]
+    nodes += [Node(f"g{i}", 1, gpus={"t4": 1}, switch="fast") for i in range(4)]
+    switches = (Switch("top"), Switch("slow", "top", 10), Switch("fast", "top", 800))
+    grown = Cluster(tuple(nodes), switches=switches).scaled(1.25)
+    uplink = {switch.name: switch.uplink_gbps for switch in grown.switches}
+    assert Counter((it.gpu_count, uplink[it.switch]) for it in grown.nodes) == {
+        (0, 10): 5,
+        (1, 800): 5,
+    }
+
+
 def test_switches_go_with_their_last_node(cluster):
     left = cluster.with_nodes("a100", -8)
     assert [switch.name for switch in left.switches] == ["core", "pod0", "leaf0a", "leaf0b"]

@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Hardware:
     cluster: tuple[Path, ...] = ()
-    """slurm.conf, cluster.toml or any file that `qw cluster` reads. It may be repeated.
-    By default, capacity is taken or inferred from the history."""
+    """Any files that qw cluster reads. By default, the history states or implies capacity."""
 
     def described(self, history: "History") -> "Cluster | None":
         if not self.cluster:

@@ -161,7 +161,7 @@ class Cluster:
         for node in self.nodes:
             nodes += [node] * (copies[node.name] > 0)
             for i in range(1, copies[node.name]):
-                switch = growth.port_like(node.switch)
+                switch = growth.port_like(node.switch, (*node.gpus.items(), node.nic_gbps))
                 nodes.append(node.but(name=f"{node.name}+{i}{mark}", switch=switch))
         switches = growth.switches([node.switch for node in nodes])
         return replace(

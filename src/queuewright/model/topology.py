@@ -5,7 +5,7 @@ Rates are in Gbit/s, in one direction.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -144,19 +144,19 @@ class Growth:
         self._by_name = {switch.name: switch for switch in switches}
         self._inner = {switch.parent for switch in switches}
         self._before, self._mark = _nodes_below(switches, plugged), mark
-        self._filling: dict[str | None, tuple[str, int]] = {}
-        """By parent: the newest leaf, and its free ports."""
+        self._filling: dict[object, tuple[str, int]] = {}
+        """By parent and kind of node: the newest leaf, and its free ports."""
 
-    def port_like(self, name: str | None) -> str | None:
-        """The switch for one more node like those under `name`."""
+    def port_like(self, name: str | None, kind: Hashable) -> str | None:
+        """The switch for one more node of a kind that is found under `name`."""
         if name is None or name in self._inner or len(self._by_name) == 1:
             return name
         model = self._by_name[name]
-        leaf, free = self._filling.get(model.parent, (name, 0))
+        leaf, free = self._filling.get((model.parent, kind), (name, 0))
         if not free:
             leaf, free = f"{name}+{len(self._by_name)}{self._mark}", self._before[name]
             self._by_name[leaf] = replace(model, name=leaf)
-        self._filling[model.parent] = leaf, free - 1
+        self._filling[model.parent, kind] = leaf, free - 1
         return leaf
 
     def switches(self, plugged: Sequence[str | None]) -> tuple[Switch, ...]:

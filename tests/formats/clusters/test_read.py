@@ -146,6 +146,7 @@ def test_any_damage_gives_a_cluster_that_can_be_saved_or_our_error(survey, kind,
         (samples.NVIDIA_SMI.replace("GPU1\tNV18", "GPU1\tSYS"), "same both ways"),
         (samples.IBNETDISCOVER.split('Switch\t40 "S-top')[0], "cut off"),
         ("- topology: &a x\n- topology: *a\n", "aliases"),
+        (samples.TOPOLOGY_YAML.replace("c[1-2]", '"\\ud800"'), "not a topology.yaml"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(survey, text, cause):

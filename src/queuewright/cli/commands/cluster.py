@@ -13,10 +13,12 @@ def cluster(
 ) -> None:
     """Show the cluster that some files describe, and where they contradict each other.
 
+    It reads slurm.conf, gres.conf, topology.conf or their folder, topology.yaml,
+    cluster.toml, a table of nodes, and the output of scontrol show nodes,
+    pbsnodes -a, ibnetdiscover and nvidia-smi topo -m.
+
     Args:
-        files: slurm.conf, gres.conf, topology.conf or their folder; topology.yaml; cluster.toml;
-            a table of nodes; or the output of scontrol show nodes, pbsnodes -a, ibnetdiscover
-            or nvidia-smi topo -m.
+        files: One or more. Where they differ, the later counts.
         output: Also write it all as a cluster.toml, or its switches as a topology.conf.
     """
     check_output(output, *files)

@@ -46,6 +46,9 @@ class _Loader(yaml.BaseLoader):
     def fetch_alias(self) -> None:
         raise yaml.YAMLError("aliases such as *name are not read, so write the values out")
 
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
+        return str(node.value).encode().decode()  # an escape can spell half a character
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         return {str(key).lower(): it for key, it in super().construct_mapping(node, deep).items()}
 
@@ -56,7 +59,7 @@ def read_topology_yaml(text: str, file: str) -> Facts:
     try:
         topologies = msgspec.convert(yaml.load(text, _Loader), list[_Topology], strict=False)
         default = max(topologies, key=lambda it: it.cluster_default.lower() in ("true", "yes"))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise InputError(f"{file} is not a topology.yaml of Slurm: {cause[:300]}.") from error
 
