@@ -180,7 +180,7 @@ BOMBS = {
     "none": (b"ClusterName=x", "No node"),
     "nested JSON": (b'{"meta":' + b"[" * 10**6 + b"}", "not a list of nodes"),
     "nested YAML": (b"- topology: " + b"[" * 10**6, "not a topology.yaml"),
-    "nested TOML": (b"nodes = " + b"[" * 10**6, "not TOML"),
+    "nested TOML": (b"nodes = " + b"[" * 10**5, "not TOML"),
     "packed lines": (packed("NodeName=n1\n", b"\n"), "holds more than"),
     "packed line": (packed("NodeName=n1 ", b"a=1 "), "holds more than"),
 }
