@@ -9,7 +9,6 @@ from statistics import median
 import pytest
 
 import queuewright as qw
-from tests.slurm_lab.recording import record
 from tests.slurm_lab.workloads import WORKLOADS, tiers
 
 pytest_plugins = ["tests.slurm_lab.fixtures"]
@@ -54,12 +53,12 @@ def test_a_lab_dies_with_its_owner_and_leaves_another_alone(slurm_lab, tmp_path)
     assert ours.submit("bo", 1) == 1
 
 
-def test_a_recording_holds_what_was_planned(real_slurm, tmp_path):
+def test_a_recording_holds_what_was_planned(slurm_recording):
     workload = tiers()
     jobs = tuple(replace(job, run_s=90) for job in workload.jobs[:12])
-    recording = record(replace(workload, jobs=jobs, snapshots_s=(100,)), tmp_path)
+    recording = slurm_recording(lambda: replace(workload, jobs=jobs, snapshots_s=(100,)))
 
-    ran = qw.read_history(tmp_path / "jobs.psv").jobs
+    ran = qw.read_history(recording.folder / "jobs.psv").jobs
     assert ran.select("user", "partition", "nodes", "gpus", "limit_s").rows() == [
         (job.user, job.partition, job.nodes, job.nodes * job.gpus, job.limit_min * 60)
         for job in jobs

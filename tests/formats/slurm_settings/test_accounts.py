@@ -74,7 +74,7 @@ def test_without_parents_sorted_accounts_are_taken_as_flat_and_others_refused(re
     ("rows", "message"),
     [
         ("a|b||1\nb|a||1\n", "do not lead to root"),
-        ("a|lost||1\n", "line 2: The parents of this account"),
+        ("a|lost||1\n", "line 2: Its parent 'lost' is not listed"),
         ("a|root||many\n", "line 2: Share: 'many' is not a whole number"),
         ("a|root||1\na||verylongn+|1\n", "line 3: User: 'verylongn\\+' is cut short"),
         ("a|root||1\n||ada|1\n", "line 3: It has no Account"),
@@ -84,6 +84,12 @@ def test_without_parents_sorted_accounts_are_taken_as_flat_and_others_refused(re
 def test_bad_associations(read, rows, message):
     with pytest.raises(InputError, match=message):
         read(f"Account|ParentName|User|Share\n{rows}")
+
+
+def test_users_without_their_accounts_are_said_to_be_so(read):
+    settings = read("User|Def Acct|Account|Share\nada|ai|ai|3\n")
+    assert settings.slurm.associations == (Association("ai", "ada", shares=3),)
+    assert "only their users" in settings.not_modelled[0]
 
 
 def test_of_several_clusters_the_one_in_slurm_conf_counts(read):

@@ -72,6 +72,13 @@ def test_no_part_of_a_mixed_file_is_lost_in_silence(read, texts):
         read("".join(map(dedent, texts)))
 
 
+def test_a_folder_stands_for_its_slurm_conf_and_an_included_file_is_read_once(tmp_path):
+    (tmp_path / "weights.conf").write_text("PriorityWeightAge=1\nPriorityWeightQOS=2\n")
+    (tmp_path / "slurm.conf").write_text("Include weights.conf\nPriorityWeightAge=3\n")
+    priority = read_settings([tmp_path, tmp_path / "weights.conf"]).slurm.priority
+    assert (priority.age, priority.qos, is_settings(tmp_path)) == (3, 2, False)
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"qos\.psv: It cannot be read"):
         read_settings([tmp_path / "qos.psv"])

@@ -130,6 +130,13 @@ def test_limits_hold_only_where_they_are_enforced(read, enforce, count):
     assert settings.not_modelled == ("MaxSubmitJobsPU",) * count
 
 
+def test_an_association_finds_its_partition_in_any_letter_case(read):
+    conf = "AccountingStorageEnforce=limits\nPartitionName=GPU\nPartitionName=cpu"
+    table = "Account|User|Partition|MaxJobs\nai|ada||9\nai|ada|gpu|1\n"
+    limits = read(conf, table).rules.limits
+    assert [(it.most.jobs, it.scope.partitions) for it in limits] == [(9, {"cpu"}), (1, {"GPU"})]
+
+
 def test_amounts_that_cannot_be_expressed_are_listed(read):
     settings = read("Name|Flags|GrpTRES|GrpTRESMins\na|Relative|cpu=50|\nb||billing=9|cpu=1\n")
     assert settings.rules.limits == ()

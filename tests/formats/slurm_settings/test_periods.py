@@ -66,6 +66,7 @@ def test_a_history_without_dates_has_no_place_for_them(read):
     [
         (EVENTS.replace("2025-03-01T12:30:00", "soon"), "line 5: .* unreadable start time"),
         (STORED.replace("n[1-2]", "n[1-"), "line 2: The host list"),
+        (STORED.replace("|Name|", "|ID|"), "line 3: It has no Name"),
         (STORED.replace("NodeName", "TRES"), "format=Cluster,Name,Start,End,NodeNames,Flags"),
     ],
 )

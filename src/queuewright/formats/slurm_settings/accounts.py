@@ -41,24 +41,25 @@ def tree_of(records: Sequence[Record], not_modelled: list[str]) -> Tree:
             accounts[_account(record)] = record
     parents = _parents(list(accounts.values()), not_modelled)
     names = dict.fromkeys((ROOT, *map(_account, records)))
+    if names.keys() - {ROOT, *accounts}:
+        not_modelled.append("the shares and limits of accounts (only their users were listed)")
     lineage = {}
     for name in names:
         line = [name]
         while line[-1] != ROOT:
             line.append(parents.get(line[-1], ROOT))
-            if line[-1] not in names or len(line) > MAX_DEPTH:
-                raise InputError(
-                    f"{accounts[line[-2]].place}: The parents of this account do not lead to root"
-                    f" within {MAX_DEPTH} steps. {_CURE}"
-                )
+            if line[-1] not in names:
+                cause = f"Its parent {line[-1][:80]!r} is not listed."
+                raise InputError(f"{accounts[line[-2]].place}: {cause} {_CURE}")
+            if len(line) > MAX_DEPTH:
+                cause = f"Its parents do not lead to root within {MAX_DEPTH} steps."
+                raise InputError(f"{accounts[name].place}: {cause} {_CURE}")
         lineage[name] = tuple(line)
     return Tree(accounts, users, lineage)
 
 
 def _account(record: Record) -> str:
-    if not (name := record.name("Account").lower()):
-        raise InputError(f"{record.place}: It has no Account. {_CURE}")
-    return name
+    return record.needed("Account").lower()
 
 
 def _parents(accounts: Sequence[Record], not_modelled: list[str]) -> dict[str, str]:

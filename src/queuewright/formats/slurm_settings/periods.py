@@ -42,7 +42,7 @@ def periods_of(
         elif "MAINT" in _flags(record):
             maintenance.add((start, end, tuple(names)))
         else:
-            reservations.add((start, end, record.name("Name"), tuple(names)))
+            reservations.add((start, end, record.needed("Name"), tuple(names)))
     outages = [
         Outage(start, end, frozenset(names), evidence="sacctmgr: node event")
         for (start, end), names in sorted(down.items())

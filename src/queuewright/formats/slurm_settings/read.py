@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from queuewright.errors import InputError
 from queuewright.formats.clusters.files import AnyPath, text_of
@@ -48,6 +49,8 @@ class Settings:
 
 def is_settings(path: AnyPath) -> bool:
     """Whether the file holds settings, and nothing about nodes or which partition has them."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on some names)
+        return False
     text = text_of(path)
     if not _CONF_LINE.search(text):
         return holds_records(text)
@@ -71,7 +74,7 @@ def read_settings(
     not_modelled: list[str] = []
     slurm = scheduler.scheduler_of(conf, not_modelled)
     tree = tree_of(associations, not_modelled)
-    qos = {record.name("Name").lower(): record for record in qos_records if record["Name"]}
+    qos = {record.needed("Name").lower(): record for record in qos_records}
     slurm = replace(
         slurm,
         associations=associations_of(tree, not_modelled),
@@ -98,8 +101,10 @@ def read_settings(
 def _gathered(paths: Iterable[AnyPath]) -> tuple[SlurmConf, list[Record]]:
     reader = ConfReader()
     records: list[Record] = []
-    for path in paths:
-        text, file = text_of(path), os.fspath(path)
+    for file in _files(paths):
+        if os.path.realpath(file) in reader.included:
+            continue
+        text = text_of(file)
         is_conf = _CONF_LINE.search(text)
         kinds = (is_conf, _TABLE_HEADER.search(text), DUMP.search(text), RESERVATIONS.search(text))
         if sum(map(bool, kinds)) > 1:
@@ -111,6 +116,15 @@ def _gathered(paths: Iterable[AnyPath]) -> tuple[SlurmConf, list[Record]]:
         else:
             records += records_in(text, file) or []
     return reader.conf, records
+
+
+def _files(paths: Iterable[AnyPath]) -> Iterator[str]:
+    """A folder stands for the slurm.conf in it."""
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112
+            yield os.fspath(path)
+        elif (conf := Path(path, "slurm.conf")).exists():
+            yield str(conf)
 
 
 def _has_priorities(conf: SlurmConf) -> bool:

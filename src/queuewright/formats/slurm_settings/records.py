@@ -53,7 +53,7 @@ _NEEDED: Mapping[Kind, set[str]] = {
     "association": {"Account"},
     "qos": {"Name"},
     "event": {"NodeName", "TimeStart", "TimeEnd"},
-    "reservation": {"Name", "TimeStart", "TimeEnd"},
+    "reservation": {"TimeStart", "TimeEnd"},
 }
 _SYNONYMS = {
     **{"fairshare": "share", "parname": "parentname", "nodenames": "nodename"},
@@ -98,7 +98,13 @@ class Record:
             return parse(text)
 
     def name(self, column: str) -> str:
-        return self.read(column, str, "")
+        text = self[column]
+        return self.read(column, str, "") if text.endswith("+") else text
+
+    def needed(self, column: str) -> str:
+        if not (text := self.name(column)):
+            raise InputError(f"{self.place}: It has no {column}. Save it as sacctmgr prints it.")
+        return text
 
 
 class StrictLedger(ClusterLedger):

@@ -28,7 +28,7 @@ def whole(text: str, least: int = 0, most: int = UINT32) -> int:
 
 
 def factor(text: str) -> float:
-    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+", text):
+    if not re.fullmatch(r"(?i)([0-9]{1,6}(\.[0-9]*)?|\.[0-9]+)(e[-+]?0?[0-9])?", text):
         raise InputError(f"{text[:80]!r} is not a number such as 0.5.")
     return float(text)
 
