@@ -96,9 +96,11 @@ class Lab(Sandbox):
         for index in range(GPUS_PER_NODE):
             self.run("mknod", f"/run/gpu{index}", "c", 1, 3)
         self.run("mungekey", "--keyfile=/run/munge/key")
+        # On a fast clock it hangs up on a client that pauses for milliseconds, which kills that.
         self.start(
             *("munged", "munged", "--foreground", "--key-file=/run/munge/key"),
             "--seed-file=/run/munge/seed",
+            real_clock=True,
         )
         self._start_accounting()
         self._start_controller()

@@ -58,6 +58,7 @@ class Sandbox:
         """The command line that runs `words` inside, as root or as `user`."""
         pid, uid = self._first.pid, self._uids[user] if user else 0
         return [
+            *("nice", "--adjustment=-10"),  # a fast clock magnifies each wait for a core
             *("nsenter", f"--target={pid}", *_NAMESPACES, f"--pid=/proc/{pid}/ns/pid_for_children"),
             *(f"--setuid={uid}", f"--setgid={uid}"),
             *(
