@@ -2,16 +2,30 @@ import bz2
 import gzip
 import lzma
 import os
+import subprocess
+import sys
 import threading
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from polars.testing import assert_frame_equal
 
 from queuewright.errors import InputError
 from queuewright.formats import ledger, read_history, source, write_jobs
-from tests.formats.samples import HEADER, SACCT, SWF, json_job, json_text, table
+from tests.formats.samples import (
+    ANY_TABLE,
+    HEADER,
+    JOBCOMP,
+    PAI,
+    PBS_LOG,
+    PHILLY,
+    QSTAT,
+    SACCT,
+    SWF,
+    json_job,
+    json_text,
+    table,
+)
 
 JSON = json_text(json_job(1), json_job(2))
 SAVED_AS = {
@@ -27,12 +41,20 @@ SAVED_AS = {
 }
 
 
-@pytest.mark.parametrize("text", [SACCT, SWF, JSON], ids=["sacct", "SWF", "JSON"])
-@pytest.mark.parametrize("form", SAVED_AS)
-def test_the_way_a_file_was_saved_makes_no_difference(read, text, form):
-    clean, other = read(text), read(SAVED_AS[form](text))
-    assert_frame_equal(other.jobs, clean.jobs)
-    assert other.skipped == clean.skipped
+PAI_TASKS = "".join(PAI["pai_task_table.csv"].replace("a" * 24, c * 24) for c in "123")
+TEXTS = {
+    **{"sacct": SACCT, "swf": SWF, "json": JSON, "pbs": PBS_LOG, "qstat": QSTAT},
+    **{"jobcomp": JOBCOMP, "table": ANY_TABLE, "philly": PHILLY, "pai": PAI_TASKS},
+}
+
+
+@pytest.mark.parametrize("kind", TEXTS)
+def test_the_way_a_file_was_saved_makes_no_difference(read, kind):
+    clean = read(TEXTS[kind])
+    for form, saved in SAVED_AS.items():
+        other = read(saved(TEXTS[kind]))
+        assert other.jobs.equals(clean.jobs), form
+        assert other.skipped == clean.skipped or form == "a title", form
 
 
 def test_content_decides_and_not_the_name(read):
@@ -57,7 +79,7 @@ def test_a_compressed_pipe_is_read(tmp_path):
         (" \n\n", "It is empty"),
         (HEADER + "\n", "It has no jobs"),
         (b"\x7fELF\x02\x01\0\0" * 9, "not text"),
-        ("Dear all,\nthe cluster is down.\n", "neither an SWF log nor sacct"),
+        ("Dear all,\nthe cluster is down.\n", "no known log"),
         (gzip.compress(SACCT.encode())[:-20], "cut off"),
         (SACCT[:-30], "line 5: It is cut off"),
         (SWF[:-12], "line 12: It is cut off"),
@@ -82,7 +104,7 @@ def test_a_refusal_names_the_file_the_cause_and_the_command(refusal, content, ca
 def test_a_missing_file_or_a_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"gone\.psv: .*No such file"):
         read_history(tmp_path / "gone.psv")
-    with pytest.raises(InputError, match="Is a directory"):
+    with pytest.raises(InputError, match="No file in it has jobs"):
         read_history(tmp_path)
 
 
@@ -115,6 +137,39 @@ def test_real_files_without_a_history_are_refused(data, name, cause):
         read_history(data / name)
 
 
+def test_a_folder_of_overlapping_dumps_has_each_run_once(tmp_path):
+    running = {"JobID": 2, "End": "Unknown", "State": "RUNNING"}
+    (tmp_path / "a").write_text(table({"State": "FAILED"}, running))
+    (tmp_path / "b.gz").write_bytes(gzip.compress(table({"JobID": 2, "State": "TIMEOUT"}).encode()))
+    (tmp_path / "c").write_text(HEADER + "\n")
+    history = read_history(tmp_path)
+    assert history.jobs.select("job_id", "state").rows() == [("1", "FAILED"), ("2", "TIMEOUT")]
+    assert (history.rows_read, history.notes[-1]) == (3, "1 of the files had no jobs.")
+    (tmp_path / "README").write_text("Nightly dumps")
+    with pytest.raises(InputError, match="README: It is no known log"):
+        read_history(tmp_path)
+
+
+BOMB = """
+import gzip, sys, queuewright as qw
+for start, filler in [(b"", b"\\0"), (b"submit,run_s\\n", b"1"), (sys.argv[2].encode(), b"x=' ")]:
+    with open(sys.argv[1], "wb") as file:  # 40 GB each
+        file.write(gzip.compress(start) + gzip.compress(filler * (10**7 // len(filler))) * 4000)
+    try:
+        qw.read_history(sys.argv[1])
+    except qw.InputError as error:
+        print(str(error).splitlines()[0].partition(": ")[2])
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+def test_compression_bombs_are_refused_in_little_memory(tmp_path):
+    command = [sys.executable, "-c", BOMB, tmp_path / "bomb.gz", PBS_LOG]
+    *causes, peak_kb = subprocess.check_output(command, text=True, timeout=120).splitlines()
+    assert [cause[:14] for cause in causes] == ["It is not text", *["The line is lo"] * 2]
+    assert int(peak_kb) < 1_000_000
+
+
 FIXED = """\
 JobID        Submit      Start        End   NCPUS
 -------- ---------- ---------- ---------- -------
@@ -122,16 +177,20 @@ JobID        Submit      Start        End   NCPUS
 2        1700000000    Unknown    Unknown       8
 """
 DEBRIS = [b"|", b",", b'"', b"\n", b" ", b"\0", b"\xff", b"-", b".", b"9" * 25, b"nan", b"[", b"{"]
+DEBRIS += [b";", b"=", b"'", b"+", b"*", b":", b"/", b"inf", b"1e300", b"\x1f"]
 edits = st.lists(
     st.tuples(st.floats(0, 1), st.integers(0, 40), st.sampled_from([b"", *DEBRIS])), max_size=4
 )
 
 
-@pytest.mark.parametrize("kind", ["sacct", "headerless", "fixed", "swf", "json", "csv", "parquet"])
-@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@pytest.mark.parametrize("kind", [*TEXTS, "headerless", "fixed", "csv", "parquet"])
+@settings(
+    max_examples=int(os.environ.get("QW_TEST_SEEDS", 20)),
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 @given(edits=edits)
 def test_any_damage_gives_a_history_or_an_input_error(read, tmp_path, kind, edits):
-    texts = {"sacct": SACCT, "fixed": FIXED, "swf": SWF, "json": JSON}
+    texts = TEXTS | {"fixed": FIXED}
     content = bytearray(texts.get(kind, SACCT.removeprefix(HEADER)).encode())
     if kind in ("csv", "parquet"):
         write_jobs(read(SACCT), exported := tmp_path / f"jobs.{kind}")

@@ -126,14 +126,14 @@ def test_arrays_and_components_are_noted(read):
     history = read(table(*({"JobID": job_id, "AllocTRES": "cpu=1"} for job_id in ids)))
     assert history.jobs["job_id"].to_list() == ids[:4]
     assert "(1 for 11 tasks)" in history.notes[0]
-    assert "such as 4+0, counts as a job (2 in all)" in history.notes[1]
+    assert "such as `4+0`, counts as a job (2 in all)" in history.notes[1]
 
 
 def test_clusters_are_not_mixed(read):
     history = read(table({"Cluster": "west"}, {"Cluster": "east"}, {"Cluster": "east"}))
     assert history.jobs["job_id"].to_list() == ["2", "3"]
     assert history.skipped == {"jobs of other clusters": 1}
-    assert "Only east" in history.notes[0]
+    assert "Only `east`" in history.notes[0]
     assert "--clusters=west" in history.notes[0]
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from queuewright.cli import main
 from queuewright.errors import InputError
 from queuewright.formats import read_live_history, sacct_live
 
@@ -144,3 +145,24 @@ def test_a_sacct_that_does_not_work_is_reported(install, monkeypatch, program, c
         install("sacct", program)
     with pytest.raises(InputError, match=cause):
         read_live_history(days=1)
+
+
+def test_an_import_asks_only_for_what_is_new(sacct, tmp_path, monkeypatch, capsys):
+    def imported(*jobs):
+        calls = sacct(*jobs)
+        (tmp_path / "calls").unlink(missing_ok=True)
+        assert main(["import", "--site", str(tmp_path / "site"), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)["added"], len(calls())
+
+    monkeypatch.setenv("POLARS_MAX_THREADS", "2")
+    monkeypatch.setattr(sacct_live, "DEFAULT_DAYS", 5)
+    first = job(1, 3.2)
+    assert imported(first) == (1, 5)
+    assert imported(first) == (0, 1)  # a quiet night, and the last job's age does not count
+    assert imported(first, job(2, 0.1)) == (1, 1)
+
+
+def test_a_period_sets_the_days_that_are_asked_for(sacct):
+    calls = sacct(job(1, 3, 2 * DAY_S), job(2, 1.5), job(3, 0.1))
+    assert read_live_history(since="47h", until="1d").jobs["job_id"].to_list() == ["2"]
+    assert len(calls()) == 2

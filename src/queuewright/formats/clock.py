@@ -7,20 +7,24 @@ import polars as pl
 import tzlocal
 
 from queuewright.errors import InputError
+from queuewright.formats.cells import NOTHING
 from queuewright.formats.ledger import Ledger
 
 TIMES = ("submit", "eligible", "start", "end")
 EARLIEST_UNIX_S = 300_000_000
 """1979. A smaller number is not a Unix time of any job, and no log's own clock starts so high."""
 
-_NO_TIME = ["Unknown", "None", "UNKNOWN", "NONE", "unknown", "none", "N/A", "0", "0.0"]
+_NO_TIME = [
+    *(spelled(word) for word in NOTHING for spelled in (str.lower, str.upper, str.title)),
+    *("NaT", "NaN", "0", "0.0", "-1"),
+]
 _CENTURY_S = 100 * 365 * 86_400
 _DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y", "%d-%b-%Y", "%d %b %Y"),
     *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%b %d, %Y"),
 )
 _HOURS = ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z")
-_SPELLINGS = ["".join(parts) for parts in product(_DAYS, "T ", _HOURS)]
+_SPELLINGS = [*map("".join, product(_DAYS, "T ", _HOURS)), "%a %b %e %H:%M:%S %Y"]
 
 
 def is_zone(name: str) -> bool:
@@ -30,6 +34,11 @@ def is_zone(name: str) -> bool:
     except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
         return False
     return True
+
+
+def check_zone(name: str | None) -> None:
+    if name is not None and not is_zone(name):
+        raise InputError(f"{name!r} is not a time zone. Give a name such as Europe/Oslo.")
 
 
 def machine_zone() -> str | None:

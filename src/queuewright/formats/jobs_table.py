@@ -1,51 +1,95 @@
-"""Our own table of jobs, as `qw export` writes it in CSV or Parquet."""
+"""Any table with a row for each job, in text or Parquet: our own, a site's or a public trace."""
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
+import polars.selectors as cs
 
-from queuewright.formats.clock import EARLIEST_UNIX_S, is_zone
+from queuewright.formats import cells, slurm_values
+from queuewright.formats.clock import EARLIEST_UNIX_S, TIMES, Clock, is_zone, machine_zone
 from queuewright.formats.layout import Column, Layout, TableKind
 from queuewright.formats.ledger import Ledger
+from queuewright.formats.mapping import NUMBERS, WELL_KNOWN, Formula, key, parse_mapping, resolve
+from queuewright.formats.runs import NO_IDS, with_run_times
+from queuewright.formats.sacct_text import STEPS
+from queuewright.formats.slurm_values import per_distinct
 from queuewright.formats.source import reading
-from queuewright.formats.table import read_table
-from queuewright.model.history import JOB_SCHEMA, History
+from queuewright.formats.table import joined, read_table
+from queuewright.formats.traces.declared import TRACES, trace_of
+from queuewright.model.history import History
 
 MAX_PARQUET_BYTES = 2**32
-JOBS = TableKind(
-    {name: Column(dtype=pl.String()) for name in JOB_SCHEMA},
-    key=lambda name: name.lower().replace(" ", "_"),
-    other_rows={
-        "rows of totals": pl.any_horizontal(
-            False, pl.col("^job_id$").str.contains("(?i)^(grand )?totals?$")
-        )
-    },
-)
+MAP_CURE = "Say which column is which, as in --map submit=queued_at,run_s=minutes*60"
 
-# Text that already has apostrophes before such a character gets one more, so none is lost.
-_FORMULA = r"'*[-+=@\t\r]"
+_TEXT = pl.first()
+_LABELS = {
+    "state": cells.state(_TEXT),
+    "gpu_type": cells.stated(_TEXT).str.replace_all("|", ",", literal=True),
+    **dict.fromkeys(["gpu_type_given", "constraint", "reservation"], cells.stated(_TEXT)),
+}
+_TOTALS = pl.any_horizontal(False, pl.col("^c0$").str.contains("(?i)^(grand )?totals?:?$"))
 
-
-def as_text_cells(text: pl.Expr) -> pl.Expr:
-    """An apostrophe before whatever a spreadsheet would run as a formula."""
-    return text.cast(pl.String).str.replace(f"^({_FORMULA})", "'${1}")
+Stated = Mapping[str, Formula]
 
 
 def clock_metadata(history: History) -> dict[str, str]:
     return {"queuewright.epoch_s": str(history.epoch_s), "queuewright.timezone": history.timezone}
 
 
-def read_jobs_csv(
-    chunks: Iterable[str], layout: Layout, timezone: str | None, ledger: Ledger
+def jobs_kind(mapping: Stated) -> TableKind:
+    """Knows every name that may give a column of ours, those in the user's `mapping` too."""
+    formulas = [
+        *(formula for known in WELL_KNOWN.values() for formula in known),
+        *(Formula(tuple(trace.marks.split())) for trace in TRACES),
+        *(formula for trace in TRACES for formula in parse_mapping(trace.mapping).values()),
+        *mapping.values(),
+    ]
+    names = {key(name): name for formula in reversed(formulas) for name in formula.columns}
+    return TableKind(dict.fromkeys(names.values(), Column()), key, partial(_lacks, mapping=mapping))
+
+
+def _formulas(names: Sequence[str], mapping: Stated) -> dict[str, Formula]:
+    """The user's word goes before a trace's, and that before the well-known names."""
+    taken = {key(formula.columns[0]) for formula in mapping.values()}
+    declared = parse_mapping(trace_of(names).mapping).items()
+    return resolve(
+        names, {t: it for t, it in declared if key(it.columns[0]) not in taken} | {**mapping}
+    )
+
+
+def _lacks(names: Sequence[str], mapping: Stated) -> list[str]:
+    if absent := [
+        n for it in mapping.values() for n in it.columns if not Formula((n,)).among(names)
+    ]:
+        return absent
+    given = _formulas(names, mapping).keys()
+    has_run = "run_s" in given or ("end" in given and not given.isdisjoint({"start", "wait_s"}))
+    needs = {"a submit time": "submit" in given, "a run time (or start and end)": has_run}
+    return [need for need, is_met in needs.items() if not is_met]
+
+
+def read_jobs_text(
+    chunks: Iterable[str], layout: Layout, mapping: Stated, timezone: str | None, ledger: Ledger
 ) -> History:
-    rows = pl.concat(read_table(chunks, layout, ledger))
-    rows = rows.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA})", "${1}"))
-    return _history(rows, {}, timezone, ledger)
+    table = _Table(layout.names, mapping, timezone, ledger)
+    names = tuple(f"c{i}" for i in range(len(layout.names)))
+    read = dict.fromkeys(["c0", *(names[i] for i in table.places)], Column(dtype=pl.String()))
+    layout = replace(
+        layout, kind=TableKind(read, other_rows={"rows of totals": _TOTALS}), names=names
+    )
+    return table.history(
+        rows.with_columns(cells.from_text_cells(rows[name]) for name in read)
+        for rows in read_table(chunks, layout, ledger)
+    )
 
 
-def read_jobs_parquet(stream: io.BufferedReader, timezone: str | None, ledger: Ledger) -> History:
+def read_jobs_parquet(
+    stream: io.BufferedReader, mapping: Stated, timezone: str | None, ledger: Ledger
+) -> History:
     data = io.BytesIO()
     with reading(ledger):
         while data.tell() <= MAX_PARQUET_BYTES and data.write(stream.read(2**24)):
@@ -55,43 +99,200 @@ def read_jobs_parquet(stream: io.BufferedReader, timezone: str | None, ledger: L
     content = data.getvalue()
     with reading(ledger):
         count = pl.scan_parquet(content).select(pl.len()).collect().item()
-    ledger.check_size(count)
-    with reading(ledger):
-        names = [name for name in pl.read_parquet_schema(content) if name in JOB_SCHEMA]
-        rows = pl.read_parquet(content, columns=names)
+        names = list(pl.read_parquet_schema(content))
         metadata = pl.read_parquet_metadata(content)
-    return _history(rows, metadata, timezone, ledger)
+    ledger.check_size(count)
+    ledger.cure = MAP_CURE
+    ledger.check_columns(_lacks(names, mapping), names)
 
-
-def _history(
-    rows: pl.DataFrame, metadata: dict[str, str], timezone: str | None, ledger: Ledger
-) -> History:
-    if "submit" not in rows or not ("run_s" in rows or {"start", "end"} <= set(rows.columns)):
-        raise ledger.error("A table of jobs needs `submit`, and `run_s` or `start` and `end`.")
+    zone = metadata.get("queuewright.timezone", "")
+    table = _Table(names, mapping, timezone or (zone if zone and is_zone(zone) else None), ledger)
+    with reading(ledger):
+        rows = pl.read_parquet(content, columns=table.places)
     for name, dtype in rows.schema.items():
-        if dtype.is_temporal() or dtype.is_nested() or dtype == pl.Binary:
-            raise ledger.error(f"`{name}` holds {dtype}. Times and durations must be in seconds.")
-
-    def number(name: str) -> pl.Expr:
-        value = pl.col(name).cast(pl.String).cast(pl.Float64, strict=False)
-        return value if name == "gpus" else value.round().cast(pl.Int64, strict=False)
-
-    if "exclusive" in rows:
-        rows = rows.with_columns(pl.col("exclusive").cast(pl.String).str.to_lowercase() == "true")
-    numeric = [name for name, dtype in JOB_SCHEMA.items() if dtype.is_numeric()]
-    rows = rows.with_columns(pl.lit(None, pl.Int64).alias(n) for n in numeric if n not in rows)
-    numbers = rows.select(map(number, numeric))
-    unreadable = {
-        f"rows whose `{name}` is not a number": pl.col(name).is_null() & rows[name].is_not_null()
-        for name in numeric
-    }
-    jobs = ledger.reject(rows.with_columns(numbers), unreadable)
-    jobs = jobs.with_columns(pl.col("run_s").fill_null(pl.col("end") - pl.col("start")))
-
-    epoch_s = 0 if (jobs["submit"] >= EARLIEST_UNIX_S).all() else None
-    if re.fullmatch("[0-9]{1,10}", saved_epoch := metadata.get("queuewright.epoch_s", "")):
-        epoch_s = int(saved_epoch)
-    zone = metadata.get("queuewright.timezone", "UTC")
-    return ledger.history(
-        jobs, epoch_s=epoch_s, timezone=timezone or (zone if is_zone(zone) else "UTC")
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Time):
+            raise ledger.error(f"`{name}` holds {dtype}, and not text, numbers or dates.")
+    rows = rows.with_columns(
+        cs.duration().dt.total_seconds(),
+        cs.datetime(time_zone="*").dt.epoch("s"),
+        (cs.datetime(time_zone=None) | cs.date()).cast(pl.Datetime).dt.strftime("%FT%T"),
     )
+    rows.columns = [f"c{names.index(name)}" for name in rows.columns]
+    history = table.history([rows.with_columns(line=pl.lit(None, pl.UInt32))])
+    if re.fullmatch("[0-9]{1,10}", saved_epoch := metadata.get("queuewright.epoch_s", "")):
+        return replace(history, epoch_s=int(saved_epoch))
+    return history
+
+
+class _Table:
+    """Turns rows into jobs. The column at each of its `places`, such as 3, must be named `c3`."""
+
+    def __init__(
+        self, names: Sequence[str], mapping: Stated, timezone: str | None, ledger: Ledger
+    ) -> None:
+        self._mapping, self._ledger = mapping, ledger
+        self._trace = trace_of(names)
+        self._formulas = _formulas(names, mapping)
+        self._place = {key(name): i for i, name in reversed(list(enumerate(names)))}
+        self.places = sorted(
+            {self._place[key(name)] for it in self._formulas.values() for name in it.columns}
+        )
+        self._timezone = timezone or self._trace.timezone
+        self._clock = Clock(self._timezone, ledger)
+        self._has_dates: bool | None = None
+
+    def history(self, batches: Iterable[pl.DataFrame]) -> History:
+        jobs = joined([self._converted(rows) for rows in batches])
+        notes = self._ledger.notes
+        notes += [self._trace.note] * bool(self._trace.note) + [NO_IDS] * ("job_id" not in jobs)
+        jobs = self._completed(self._trace.adjust(self._in_seconds(jobs)))
+        jobs = with_run_times(jobs, self._ledger)
+        jobs = self._with_memory(self._with_limits(jobs))
+        if not {"cpus", "gpus"} & set(jobs.columns):
+            notes.append(
+                "No column gives the jobs' CPUs or GPUs. Name one, as in --map cpus=slots."
+            )
+        whole = cs.by_name(set(NUMBERS) - {"gpus"}, require_all=False)
+        # A part of a CPU is rounded up, less what floats add to a whole number.
+        jobs = jobs.with_columns((pl.col("^cpus$") - 1e-9).ceil())
+        jobs = jobs.with_columns(whole.cast(pl.Float64).clip(-1e15, 1e15).round().cast(pl.Int64))
+        is_unix = self._has_dates or (jobs["submit"] >= EARLIEST_UNIX_S).all()
+        return self._ledger.history(
+            jobs,
+            epoch_s=0 if is_unix else None,
+            timezone=self._timezone or (machine_zone() if self._has_dates else None) or "UTC",
+        )
+
+    def _converted(self, rows: pl.DataFrame) -> pl.DataFrame:
+        def sources(target: str) -> list[pl.Series]:
+            return [rows[f"c{self._place[key(name)]}"] for name in self._formulas[target].columns]
+
+        if self._has_dates is None and len(rows):
+            submit = sources("submit")[0].drop_nulls().head(1000).cast(pl.String)
+            self._has_dates = submit.str.contains("[0-9]:[0-9]|[0-9][-/][0-9]").sum() * 2 > len(
+                submit
+            )
+        jobs, faults = {"line": rows["line"]}, {}
+        for target in self._formulas:
+            if target in TIMES and self._has_dates:
+                jobs[target] = sources(target)[0].cast(pl.String)
+            elif target in NUMBERS:
+                columns, unreadable = self._numbers(target, sources(target), rows)
+                jobs |= columns
+                faults[f"rows whose `{target}` is not a number"] = pl.lit(unreadable)
+            else:
+                jobs |= _labels(target, sources(target)[0], jobs)
+        converted = pl.DataFrame(jobs)
+        converted = self._ledger.reject(converted, faults) if faults else converted
+        if not self._has_dates:
+            return converted
+        absent = [name for name in TIMES if name not in converted]
+        converted = converted.with_columns(
+            *(pl.lit(None, pl.String).alias(name) for name in absent),
+            elapsed_s=pl.col("run_s") if "run_s" in converted else pl.lit(None, pl.Int64),
+        )
+        return self._clock.unix_seconds(converted).drop("elapsed_s", *absent)
+
+    def _numbers(
+        self, target: str, sources: Sequence[pl.Series], rows: pl.DataFrame
+    ) -> tuple[dict[str, pl.Series], pl.Series]:
+        """The target's column, and which rows are unreadable.
+
+        Bare numbers of unknown unit get a column of their own, to be judged all together.
+        """
+        unit, factor = target.rpartition("_")[2], self._formulas[target].factor
+        first, *others = (cells.amounts(source, unit, rows, self._ledger) for source in sources)
+        bare, spelled, unreadable = first["bare"], first["spelled"].cast(pl.Float64), first[:, 2]
+        if target not in (*TIMES, "nice", "site_factor"):
+            bare = bare.replace(-1, None)
+        for other in others:
+            bare, spelled = bare * other["bare"], spelled * other["bare"]
+            unreadable |= other["unreadable"]
+        if factor is None:
+            return {target: spelled, f"bare_{target}": bare}, unreadable
+        return {target: (bare * factor).fill_null(spelled)}, unreadable
+
+    def _in_seconds(self, jobs: pl.DataFrame) -> pl.DataFrame:
+        submit, times = pl.col("submit"), cs.by_name(TIMES, require_all=False)
+        typical, fraction = jobs.select(submit.median(), part=(submit % 1 > 0).mean()).row(0)
+        if typical is None:
+            return jobs
+        all_days = jobs.select(submit.is_between(33_000, 55_000).all()).item()
+        if all_days and fraction > 0.5 and "submit" not in self._mapping:
+            raise self._ledger.error(
+                f"A time such as {typical:.3f} may be seconds, or a spreadsheet's count of days."
+                " Save dates as 2025-01-31T13:00:00, or for seconds name the column with --map."
+            )
+        per_second = next((10**n for n in (9, 6, 3) if typical >= EARLIEST_UNIX_S * 10**n), 1)
+        jobs = jobs.with_columns(times / per_second) if per_second > 1 else jobs
+        # For "never", programs write 0, -1 or the first day of 1970 in some zone.
+        later = times - cs.by_name("submit")
+        never_s = 86_400 if typical >= EARLIEST_UNIX_S else 0
+        return jobs.with_columns(
+            pl.when((later > never_s) | (later >= submit)).then(later).name.keep()
+        )
+
+    def _completed(self, jobs: pl.DataFrame) -> pl.DataFrame:
+        """With `start`, `end` and `run_s`, each from the others where the table lacks it."""
+        submit, start, end, run_s = map(pl.col, ("submit", "start", "end", "run_s"))
+        given = set(jobs.columns)
+        if "job_id" in given:
+            job_id = pl.col("job_id")
+            steps = jobs["job_id"].str.contains(r"^[0-9_]+\.(batch|extern|[0-9]+)$")
+            if steps.any():
+                of_a_job = job_id.str.extract("^([^.]*)").is_in(job_id.implode())
+                jobs = self._ledger.skip(jobs, {STEPS: pl.lit(steps) & of_a_job})
+        absent = {"start", "end", "run_s"} - given
+        jobs = jobs.with_columns(pl.lit(None, pl.Float64).alias(name) for name in absent)
+        if "start" in absent:
+            jobs = jobs.with_columns(
+                start=submit + pl.col("wait_s") if "wait_s" in given else end - run_s
+            )
+        if "end" in absent:
+            return jobs.with_columns(end=start + run_s)
+        # Our own run time leaves out suspensions. Another's is trusted less than its times.
+        source = self._formulas.get("run_s")
+        if source and "run_s" not in self._mapping and key(source.columns[0]) != key("run_s"):
+            so_far = pl.when(start.is_not_null()).then(run_s)
+            return jobs.with_columns(run_s=(end - start).fill_null(so_far))
+        return jobs
+
+    def _with_limits(self, jobs: pl.DataFrame) -> pl.DataFrame:
+        """Slurm counts limits in minutes, and most others in seconds. The run times tell which."""
+        if "bare_limit_s" not in jobs or not jobs["bare_limit_s"].count():
+            return jobs
+        bare, name = pl.col("bare_limit_s"), self._formulas["limit_s"].columns[0]
+        overran = jobs.select((pl.col("run_s") > 1.5 * bare).filter(bare > 0).mean()).item() or 0
+        unit, factor, why = ("minutes", 60, "many") if overran > 0.1 else ("seconds", 1, "few")
+        self._ledger.notes.append(
+            f"Time limits state no unit, and were read as {unit}, since {why} jobs ran far past"
+            f" them in seconds. To state it, give --map limit_s={name}*{factor}."
+        )
+        return jobs.with_columns(pl.col("limit_s").fill_null(bare * factor))
+
+    def _with_memory(self, jobs: pl.DataFrame) -> pl.DataFrame:
+        if "bare_mem_mb" in jobs and (jobs["bare_mem_mb"] > 0).any():
+            name = self._formulas["mem_mb"].columns[0]
+            self._ledger.notes.append(
+                f"Memory without a unit was not read. If it is GB, give --map mem_mb={name}*1024."
+            )
+        return jobs
+
+
+def _labels(target: str, text: pl.Series, jobs: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
+    if target == "job_id":
+        return {target: text.cast(pl.String)}
+    if target == "node_list":
+        return {target: cells.host_list(text.cast(pl.String))}
+    if text.dtype != pl.Categorical:
+        text = text.cast(pl.String).cast(pl.Categorical)
+    if target == "tres":  # it comes last, and gives what no other column does
+        sizes = per_distinct(text, **slurm_values.tres(_TEXT)).rename(
+            {"gpu_type": "gpu_type_given"}
+        )
+        return {size.name: size for size in sizes.drop("has_shards") if size.name not in jobs}
+    if target == "exclusive":
+        return per_distinct(text, exclusive=cells.is_true(_TEXT)).to_dict()
+    if target in _LABELS:
+        return per_distinct(text, **{target: _LABELS[target].cast(pl.Categorical)}).to_dict()
+    return {target: text}

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
@@ -26,20 +27,30 @@ class Column:
     always_filled: bool = False
 
 
-@dataclass(frozen=True)
+def needing(*names: str) -> Callable[[Sequence[str]], list[str]]:
+    return lambda present: [name for name in names if name not in present]
+
+
+@dataclass(frozen=True, eq=False)
 class TableKind:
     """A format that is a table, as a declaration."""
 
     columns: Mapping[str, Column]
     key: Callable[[str], str] = str.lower
     """Maps all spellings of a column's name to one."""
+    lacks: Callable[[Sequence[str]], list[str]] = lambda names: ["jobs"]
+    """What a history needs, and these columns do not give."""
     other_rows: Mapping[str, pl.Expr] = field(default_factory=dict)
     """Rows that are not jobs, by reason. They are dropped as the file is read."""
 
     def names(self, cells: Sequence[str]) -> tuple[str, ...]:
         """The declared name of each header cell. Unknown and repeated ones are numbered."""
-        unused = {self.key(name): name for name in self.columns}
+        unused = dict(self._by_key)
         return tuple(unused.pop(self.key(cell), f"#{i}") for i, cell in enumerate(cells))
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {self.key(name): name for name in self.columns}
 
 
 @dataclass(frozen=True)
@@ -69,13 +80,18 @@ class Layout:
     def known(self) -> int:
         return len(self.kind.columns.keys() & self.names)
 
+    @property
+    def fit(self) -> tuple[bool, int]:
+        """Whether the columns make a history, and how many of them the kind knows."""
+        return not self.kind.lacks(self.names), self.known
+
 
 def head_lines(head: str) -> list[str]:
     return [line[:20_000] for line in head.split("\n", HEAD_LINES)[:HEAD_LINES]]
 
 
 def find_header(lines: Sequence[str], kinds: Sequence[TableKind]) -> Layout | None:
-    """The layout under the first line that is column names, for the kind that knows most.
+    """The layout under the first line that is column names, for the kind that they fit best.
 
     Of two kinds that know `job_id` the one that spells it so wins, and then the earlier one.
     """
@@ -101,16 +117,17 @@ def find_header(lines: Sequence[str], kinds: Sequence[TableKind]) -> Layout | No
         else:
             continue
         snake_case = set(re.findall(r"\w+_\w+", line.lower()))
-        best = max(layouts, key=lambda it: (it.known, len(snake_case & it.kind.columns.keys())))
-        if best.known >= min(3, len(best.names)):
+        best = max(layouts, key=lambda it: (it.fit, len(snake_case & it.kind.columns.keys())))
+        if not best.kind.lacks(best.names) or best.known >= min(3, len(best.names)):
             return best
     return None
 
 
 def delimiter_of(line: str) -> str | None:
     """What most often stands between the words of a line. It may be several characters long."""
-    gaps = (gap.strip(' "') for gap in re.findall(r"\W+", line))
-    return next((gap for gap, _ in Counter(filter(None, gaps)).most_common(1)), None)
+    gaps = [gap.strip(' "()[]%') for gap in re.findall(r"\W+", line)]
+    usual = [gap for gap in gaps if re.search(r"[,;|\t]", gap)]  # names may hold . - and /
+    return next((gap for gap, _ in Counter(filter(None, usual or gaps)).most_common(1)), None)
 
 
 def _fixed_width(kind: TableKind, header: str, rule: str, number: int) -> Layout:

@@ -1,9 +1,10 @@
 """The account that every reader keeps: what it skipped, what it assumed, why it gave up."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from textwrap import shorten
 
 import polars as pl
 
@@ -35,9 +36,15 @@ _IMPOSSIBLE = {
     "jobs that start before they were submitted": pl.col("start") < pl.col("submit"),
     "jobs that end before they start": pl.col("end") < pl.col("start"),
     "rows with a size or duration out of range": pl.any_horizontal(
-        ~_COUNTS.is_between(0, 2**31 - 1), ~_AMOUNTS.is_between(0, MAX_SECONDS)
+        ~_COUNTS.is_between(0, 2**31 - 1),
+        ~_AMOUNTS.is_between(0, MAX_SECONDS),
+        pl.col("^(nice|site_factor)$").abs() >= 2**31,
     ),
 }
+
+
+class NoJobsError(InputError):
+    """The source is sound, but empty. Among several, or in a quiet night, that is no fault."""
 
 
 @dataclass
@@ -48,13 +55,31 @@ class Ledger:
     """The file, as the user named it."""
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    """Any name from the source stands in backticks, so that anonymizing can take it out."""
+    cure: str = f"On a Slurm cluster, this saves a usable file:\n  {SACCT_COMMAND}"
+    has_lines: bool = True
+    """False for several files read as one, where a line's number would mislead."""
     _first_damaged_line: dict[str, int | None] = field(default_factory=dict)
 
     def error(self, cause: str, line: int | None = None) -> InputError:
-        where = self.place if line is None else f"{self.place}, line {line}"
-        return InputError(
-            f"{where}: {cause}\nOn a Slurm cluster, this saves a usable file:\n  {SACCT_COMMAND}"
-        )
+        where = f"{self.place}, line {line}" if line and self.has_lines else self.place
+        return InputError(f"{where}: {cause}\n{self.cure}")
+
+    def no_jobs(self, cause: str) -> NoJobsError:
+        return NoJobsError(*self.error(cause).args)
+
+    def check_columns(
+        self, lacking: Sequence[str], header: Sequence[str], line: int | None = None
+    ) -> None:
+        if lacking:
+            has = shorten(", ".join(header), 200, placeholder=" ...")
+            cause = f"It lacks columns that a job history needs: {', '.join(lacking)}."
+            raise self.error(f"{cause} It has {has}." if has else cause, line)
+
+    def count(self, reason: str, rows: int) -> None:
+        """Note rows that never reached a frame."""
+        if rows:
+            self.skipped[reason] += rows
 
     def skip(self, rows: pl.DataFrame, tests: Mapping[str, pl.Expr]) -> pl.DataFrame:
         """Drop rows that a sound file may hold, such as job steps. The first true test counts."""
@@ -102,7 +127,7 @@ class Ledger:
             )
         if jobs.is_empty():
             others = " and ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
-            raise self.error(f"It has no jobs, only {others}." if others else "It has no jobs.")
+            raise self.no_jobs(f"It has no jobs, only {others}." if others else "It has no jobs.")
         if "line" in jobs and not jobs["line"].is_sorted():
             jobs = jobs.sort("line", maintain_order=True)
         return History(

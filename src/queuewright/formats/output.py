@@ -14,7 +14,8 @@ import polars.selectors as cs
 from xopen import xopen
 
 from queuewright.errors import InputError
-from queuewright.formats.jobs_table import as_text_cells, clock_metadata
+from queuewright.formats.cells import as_text_cells
+from queuewright.formats.jobs_table import clock_metadata
 from queuewright.formats.swf import write_swf
 from queuewright.model.history import JOB_SCHEMA, History
 

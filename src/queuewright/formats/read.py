@@ -1,75 +1,166 @@
-"""Recognise a history by its content, and hand it to the reader of its format."""
+"""A history from whatever the user names: a file, several, a folder of them, or a site folder."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
 from queuewright.errors import InputError
-from queuewright.formats.clock import is_zone
-from queuewright.formats.jobs_table import JOBS, read_jobs_csv, read_jobs_parquet
-from queuewright.formats.layout import find_header, head_lines
-from queuewright.formats.ledger import Ledger
-from queuewright.formats.sacct import sacct_history
-from queuewright.formats.sacct_json import read_sacct_json
-from queuewright.formats.sacct_text import SACCT, column_names, headerless_layout, read_sacct_table
+from queuewright.formats.clock import check_zone
+from queuewright.formats.layout import Layout, TableKind, head_lines
+from queuewright.formats.ledger import Ledger, NoJobsError
+from queuewright.formats.mapping import parse_mapping
+from queuewright.formats.pbs.log import is_pbs_log, read_pbs_log
+from queuewright.formats.period import Moment, within
+from queuewright.formats.recognise import PaiJobTable, Reader
+from queuewright.formats.runs import REPEATS, as_record, merged
+from queuewright.formats.site import is_site, read_site
 from queuewright.formats.source import open_bytes, text_chunks
-from queuewright.formats.swf import is_swf, read_swf
+from queuewright.formats.traces import pai
 from queuewright.model.history import History
+
+MAX_FILES = 20_000
+_HEAD_CHARS = 2**16
+
+Place = str | os.PathLike[str]
 
 
 def read_history(
-    path: str | os.PathLike[str],
+    path: Place | Sequence[Place],
     *,
     columns: str | Sequence[str] | None = None,
+    mapping: str | Mapping[str, str] | None = None,
     timezone: str | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
 ) -> History:
-    """Read sacct's output, an SWF log or an exported table of jobs, compressed or not.
+    """Read a file in any known format, compressed or not, or several, a folder or a site folder.
 
-    `columns` names the fields of sacct output that has no header, as sacct's `--format` did.
+    `columns` names the fields of a table that has no header, as sacct's `--format` did.
+    `mapping` says which of a table's columns give ours, as in `{"run_s": "minutes*60"}`.
     `timezone` is the cluster's, such as "Europe/Oslo". By default it is this machine's.
+    `since` and `until` keep the jobs submitted from the one up to, but not at, the other.
     """
-    if timezone is not None and not is_zone(timezone):
-        raise InputError(f"{timezone!r} is not a time zone. Give a name such as Europe/Oslo.")
-    ledger = Ledger(os.fspath(path))
-    with open_bytes(Path(path), ledger) as stream:
-        if stream.peek().startswith(b"PAR1"):
-            return read_jobs_parquet(stream, timezone, ledger)
-        with closing(text_chunks(stream, ledger)) as chunks:
-            return _read_text(chunks, columns, timezone, ledger)
+    check_zone(timezone)
+    reader = Reader(columns, parse_mapping(mapping), timezone)
+    paths = [Path(path)] if isinstance(path, str | os.PathLike) else [*map(Path, path)]
+    if len(paths) == 1 and is_site(paths[0]):
+        return read_site(paths[0], timezone, since, until)
+    if len(paths) == 1 and not paths[0].is_dir():
+        return within(_one(paths[0], reader), since, until)
+    place = str(paths[0]) if len(paths) == 1 else f"{len(paths):,} files"
+    files = [file for it in paths for file in _files_in(it)]
+    return within(_several(files, reader, place), since, until)
 
 
-def _read_text(
-    rest: Iterator[str], columns: str | Sequence[str] | None, timezone: str | None, ledger: Ledger
-) -> History:
-    head = next(rest, "")
-    chunks = chain([head], rest)
-    if not head or head.isspace():
-        raise ledger.error("It is empty.")
-    # Above JSON there may be a few lines of the command and its warnings.
-    if above := re.match(r'(?:[^{\n|]*\n){0,9}?(?= *(\{\s*["}]|\[\s*[\]{"]))', head):
-        chunks = chain(["\n" * above[0].count("\n") + head[above.end() :]], rest)
-        return sacct_history(read_sacct_json(chunks, ledger), timezone, ledger)
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir() or is_site(path):
+        return [path]
+    try:
+        files = sorted(it for it in path.iterdir() if it.is_file() and not it.name.startswith("."))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    if len(files) > MAX_FILES:
+        raise InputError(f"{path} has more than {MAX_FILES:,} files. Give some of them.")
+    return files
 
-    lines = head_lines(head)
-    if is_swf(lines):
-        return read_swf(chunks, timezone, ledger)
-    layout = find_header(lines, [SACCT, JOBS])
-    if layout and columns and len(column_names(columns)) != len([*filter(None, layout.header)]):
+
+def _one(path: Path, reader: Reader) -> History:
+    try:
+        return read_site(path, reader.timezone) if is_site(path) else reader.read(path)
+    except PaiJobTable:
+        beside = [file for pattern in pai.BESIDE_JOBS for file in sorted(path.parent.glob(pattern))]
+        return _pai(_pai_layouts([path, *beside], reader), Ledger(str(path)))
+
+
+def _several(files: Sequence[Path], reader: Reader, place: str) -> History:
+    """Days of a PBS log are one log, and PAI's tables one trace. Other files are merged."""
+    ledger = Ledger(place, has_lines=False)
+    logs = dict.fromkeys(file for file in files if is_pbs_log(_head(file)))
+    others = [file for file in files if file not in logs]
+    if layouts := _pai_layouts(others, reader):
+        return _pai(layouts, ledger)
+    histories = []
+    if logs:
+        with closing(_text_of(*logs)) as chunks:
+            histories.append(read_pbs_log(chunks, reader.timezone, ledger))
+    empty = 0
+    for file in others:
+        try:
+            histories.append(_one(file, reader))
+        except NoJobsError:
+            empty += 1
+        ledger.check_size(sum(len(history.jobs) for history in histories))
+    if not histories:
+        raise NoJobsError(f"{place}: No file in it has jobs, and it is not a site folder.")
+    return _merged(
+        histories, Path(place).name or place, [f"{empty:,} of the files had no jobs."] * bool(empty)
+    )
+
+
+def _merged(histories: Sequence[History], source: str, notes: list[str]) -> History:
+    first, jobs = histories[0], histories[0].jobs
+    if other := next((it for it in histories if it.epoch_s != first.epoch_s), None):
         raise InputError(
-            f"{ledger.place} has a header, and --columns names the fields of a file without one."
-            " To export only some columns, use --select."
+            f"{first.source} and {other.source} count time from different moments. Give one."
         )
-    layout = layout or headerless_layout(lines, columns, ledger)
-    if layout is None and "\0" in head:
-        raise ledger.error("It is not text. If it is a workbook or an archive, save it as text.")
-    if layout is None:
-        raise ledger.error(
-            "It is neither an SWF log nor sacct output with a header. If sacct ran with"
-            " --noheader, name its fields in order with --columns."
-        )
-    if layout.kind is JOBS:
-        return read_jobs_csv(chunks, layout, timezone, ledger)
-    return sacct_history(read_sacct_table(chunks, layout, ledger), timezone, ledger)
+    if len(histories) > 1:
+        jobs = merged([as_record(it) for it in histories]).sort("submit", maintain_order=True)
+    skipped = sum((Counter(history.skipped) for history in histories), Counter[str]())
+    skipped[REPEATS] += sum(len(history.jobs) for history in histories) - len(jobs)
+    return replace(
+        first,
+        jobs=jobs,
+        source=source,
+        skipped=dict((+skipped).most_common()),
+        notes=(*dict.fromkeys(note for it in histories for note in it.notes), *notes),
+        caveat=next(filter(None, (history.caveat for history in histories)), None),
+    )
+
+
+def _head(file: Path) -> list[str]:
+    """Its first lines, if it is text. A pipe can be read only once, so it has none."""
+    if not file.is_file():
+        return []
+    ledger = Ledger(str(file))
+    with (
+        open_bytes(file, ledger) as stream,
+        closing(text_chunks(stream, ledger, _HEAD_CHARS)) as text,
+    ):
+        head = next(text, "")
+    return [] if "\0" in head else head_lines(head)
+
+
+def _text_of(*files: Path) -> Generator[str]:
+    for file in files:
+        ledger = Ledger(str(file))
+        with open_bytes(file, ledger) as stream, closing(text_chunks(stream, ledger)) as chunks:
+            yield from chunks
+        yield "\n"
+
+
+def _pai_layouts(files: Sequence[Path], reader: Reader) -> dict[Path, Layout]:
+    layouts = {
+        file: reader.layout(_head(file), Ledger(str(file)))
+        for file in files
+        if reader.columns is None
+    }
+    return {
+        file: layout
+        for file, layout in layouts.items()
+        if layout and layout.kind in pai.TABLES and not layout.kind.lacks(layout.names)
+    }
+
+
+def _pai(layouts: Mapping[Path, Layout], ledger: Ledger) -> History:
+    tables: dict[TableKind, pl.DataFrame] = {}
+    for file, layout in layouts.items():
+        if layout.kind in tables:
+            raise InputError(f"{file} is the second PAI table of its kind there. Keep one of each.")
+        with closing(_text_of(file)) as chunks:
+            tables[layout.kind] = pai.read_pai_table(chunks, layout, ledger)
+    return pai.pai_history(tables, ledger)

@@ -7,12 +7,12 @@ import polars as pl
 from queuewright.formats import slurm_values as values
 from queuewright.formats.clock import TIMES, Clock, machine_zone
 from queuewright.formats.ledger import Ledger
+from queuewright.formats.runs import REPEATS
 from queuewright.formats.sacct_text import SACCT, STEPS
 from queuewright.formats.slurm_values import per_distinct
 from queuewright.formats.table import joined
 from queuewright.model.history import History
 
-REPEATS = "repeated rows"
 OUTDATED = "outdated rows of jobs that went on"
 
 _SIZE_FIELDS = [
@@ -194,8 +194,8 @@ def _one_cluster(jobs: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
     counts = clusters.cast(pl.String).value_counts().sort("count", "cluster", descending=True)
     kept, *others = counts["cluster"].head(10)
     ledger.notes.append(
-        f"The file mixes clusters. Only {kept}, which has the most jobs, was read, and not"
-        f" {', '.join(others)}. To read another, save it with sacct --clusters={others[0]}."
+        f"The file mixes clusters. Only `{kept}`, which has the most jobs, was read, and not"
+        f" `{', '.join(others)}`. To read another, save it with sacct --clusters."
     )
     return ledger.skip(jobs, {"jobs of other clusters": pl.col("cluster") != kept})
 
@@ -234,13 +234,13 @@ def _notes(jobs: pl.DataFrame, saved: set[str]) -> list[str]:
     if len(arrays):
         tasks = arrays.select(values.array_tasks(job_id).sum()).item()
         notes.append(
-            f"Rows such as {arrays.item(0, 0)} stand for several tasks of an array, and count as"
+            f"Rows such as `{arrays.item(0, 0)}` stand for several tasks of an array, and count as"
             f" one job each ({len(arrays):,} for {tasks:,} tasks)."
         )
     parts = jobs.select(job_id).filter(job_id.str.contains("+", literal=True))
     if len(parts):
         notes.append(
-            f"Each component of a heterogeneous job, such as {parts.item(0, 0)}, counts as a job"
+            f"Each component of a heterogeneous job, such as `{parts.item(0, 0)}`, counts as a job"
             f" ({len(parts):,} in all). A replay does not start the components together."
         )
     return notes

@@ -7,15 +7,14 @@ import msgspec
 import polars as pl
 from msgspec import Struct, field
 
+from queuewright.formats.json_pieces import JsonKind
 from queuewright.formats.ledger import Ledger
-from queuewright.formats.sacct_text import SACCT
+from queuewright.formats.sacct_text import as_sacct_rows
 from queuewright.formats.table import in_batches
 
-MAX_PIECE_CHARS = 2**30
 _NO_VALUE = 0xFFFFFFFE
 """Slurm's NO_VAL. One more is INFINITE."""
 _FLAGS_SHOWN = ("REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "SPECIAL_EXIT", "RESIZING", "REVOKED")
-_NEXT_JOB = re.compile(r'\}\s*(,)\s*\{\s*"account"')
 
 
 class _Flagged(Struct, gc=False):
@@ -98,49 +97,20 @@ class _Document(Struct):
 
 
 _DECODER = msgspec.json.Decoder(_Document, strict=False)
+_SACCT = JsonKind(
+    "sacct --json",
+    lambda text: [job for document in _DECODER.decode_lines(text) for job in document.jobs],
+    r'\}\s*(,)\s*\{\s*"account"',  # every release opens a job with its account
+    '{"jobs":[',
+    "]}",
+    "Output of squeue, sinfo or slurmrestd's job list holds no history.",
+)
 
 
 def read_sacct_json(chunks: Iterable[str], ledger: Ledger) -> Iterator[pl.DataFrame]:
     """Batches of rows like those of sacct's text."""
-    for rows in in_batches(_parts(chunks, ledger)):
+    for rows in in_batches(map(_rows, _SACCT.jobs(chunks, ledger))):
         yield rows.with_columns(line=pl.lit(None, pl.UInt32))
-
-
-def _parts(chunks: Iterable[str], ledger: Ledger) -> Iterator[pl.DataFrame]:
-    count = 0
-    for line, piece in _pieces(chunks, ledger):
-        try:
-            jobs = [job for document in _DECODER.decode_lines(piece) for job in document.jobs]
-        except msgspec.ValidationError as error:
-            raise ledger.error(
-                "It is JSON, but not that of sacct --json. Output of squeue, sinfo or slurmrestd's"
-                f" job list holds no history ({error})."
-            ) from error
-        except (msgspec.DecodeError, RecursionError) as error:
-            byte = re.search(r"\(byte ([0-9]+)\)", str(error))
-            line += piece.encode()[: int(byte[1]) if byte else None].count(b"\n")
-            raise ledger.error("The JSON is cut off or damaged here.", line) from error
-        ledger.check_size(count := count + len(jobs))
-        yield _rows(jobs)
-
-
-def _pieces(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, str]]:
-    """Small documents cut from a large one, each with its first line's number.
-
-    A job takes several kilobytes, so a year of them does not fit in a login node's memory. Every
-    release opens a job with its account, and no string can hold that key's unescaped quotes.
-    """
-    line, held = 1, list[str]()
-    for chunk in chunks:
-        if held and (cut := _NEXT_JOB.search(chunk)):
-            piece = "".join([*held, chunk[: cut.start(1)], "]}"])
-            yield line, piece
-            line += piece.count("\n")
-            held, chunk = ['{"jobs":['], chunk[cut.end(1) :]
-        held.append(chunk)
-        if sum(map(len, held)) > MAX_PIECE_CHARS:
-            raise ledger.error("It is JSON, but a gigabyte of it holds no job of sacct --json.")
-    yield line, "".join(held)
 
 
 def _rows(jobs: list[_Job]) -> pl.DataFrame:
@@ -170,10 +140,8 @@ def _rows(jobs: list[_Job]) -> pl.DataFrame:
         "Reservation": [str(job.reservation.name or "") for job in jobs],
         "SubmitLine": [job.submit_line for job in jobs],
     }
-    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).select(
-        pl.col(name).replace("", None).cast(SACCT.columns[name].dtype or pl.String)
-        for name in columns
-    )
+    rows = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    return as_sacct_rows(rows.select(pl.all().replace("", None)))
 
 
 def _number(value: int | _Flagged | None) -> str | None:

@@ -1,34 +1,79 @@
 """Ask the cluster's own sacct for its history."""
 
+import math
 import os
 import re
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from queuewright.errors import InputError
+from queuewright.formats.clock import machine_zone
 from queuewright.formats.layout import Layout
-from queuewright.formats.ledger import SACCT_COMMAND, SACCT_FIELDS, SACCT_OPTIONS, Ledger
-from queuewright.formats.sacct import OUTDATED, REPEATS, sacct_history
+from queuewright.formats.ledger import (
+    SACCT_COMMAND,
+    SACCT_FIELDS,
+    SACCT_OPTIONS,
+    Ledger,
+    NoJobsError,
+)
+from queuewright.formats.period import Moment, bounds, within
+from queuewright.formats.runs import REPEATS
+from queuewright.formats.sacct import OUTDATED, sacct_history
 from queuewright.formats.sacct_text import SACCT, read_sacct_table
+from queuewright.formats.site import complete_until
 from queuewright.formats.table import REPEATED_HEADERS
-from queuewright.model.history import History
+from queuewright.model.history import JOB_SCHEMA, History
 
-MAX_DAYS = 7_300
+DEFAULT_DAYS, MAX_DAYS = 90, 7_300
 SACCT_TIMEOUT_S = 600
 SETTINGS_TIMEOUT_S = 30
+_DAY_S, _OVERLAP_S = 86_400, 12 * 3600
 _DELIMITER = "\x1f"
 _CURE = "Run this as root or as a Slurm operator, or have one of them save the history."
 
 
 def read_live_history(
-    *, days: int = 90, on_slice: Callable[[int, int], None] | None = None
+    *,
+    days: int = DEFAULT_DAYS,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    on_slice: Callable[[int, int], None] | None = None,
 ) -> History:
     """Every user's jobs of the last `days`, asked for a day at a time to spare the database.
 
+    With `since` or `until`, it is the jobs submitted in that period, by default one of `days`.
     `on_slice(done, total)` is called after each day.
     """
+    first, last = bounds(since, until, 0, machine_zone() or "UTC")
+    if since is not None:
+        days = math.ceil((time.time() - first) / _DAY_S)
+    elif until is not None:
+        days += max(math.ceil((time.time() - last) / _DAY_S), 0)
+    return within(_last_days(days, on_slice), since, until)
+
+
+def read_what_is_new(
+    site: Path, on_slice: Callable[[int, int], None] | None = None
+) -> tuple[History, int]:
+    """All that sacct has had since the site's last import, and the time up to which it was asked.
+
+    The last hours are asked for again, as a record may reach the database late.
+    """
+    now, known = int(time.time()), complete_until(site)
+    days = DEFAULT_DAYS if known is None else math.ceil((now - known + _OVERLAP_S) / _DAY_S)
+    try:
+        return _last_days(min(max(days, 1), MAX_DAYS), on_slice), now
+    except NoJobsError:
+        if known is None:
+            raise
+        return History(JOB_SCHEMA.to_frame(), source="sacct"), now  # a quiet night is no fault
+
+
+def _last_days(days: int, on_slice: Callable[[int, int], None] | None) -> History:
     if not 1 <= days <= MAX_DAYS:
         raise InputError(f"The period must be 1 to {MAX_DAYS:,} days, not {days:,}.")
     ledger = Ledger("sacct")
@@ -39,7 +84,7 @@ def read_live_history(
     batches = list(read_sacct_table(_slices(names, days, on_slice), layout, ledger))
     hidden = _hidden_jobs({user for rows in batches for user in rows["User"].drop_nulls().unique()})
     if not any(map(len, batches)) and set(ledger.skipped) <= {REPEATED_HEADERS}:
-        raise InputError(f"sacct shows no jobs in the last {days:,} days. {hidden or ''}".strip())
+        raise NoJobsError(f"sacct shows no jobs in the last {days:,} days. {hidden or ''}".strip())
     history = sacct_history(batches, None, ledger)
     # These come of asking in slices, and say nothing about the record.
     ours = (REPEATED_HEADERS, REPEATS, OUTDATED)
@@ -138,14 +183,14 @@ def _hidden_jobs(users_seen: set[str]) -> str | None:
         return None
     if private is not None:
         return (
-            f"PrivateData hides other users' jobs from {user}, so this is only a part of the"
+            f"PrivateData hides other users' jobs from `{user}`, so this is only a part of the"
             f" cluster's load, and its waits cannot be explained from it. {_CURE}"
         )
     hinted = "jobs" in (_setting("PrivateData", _ask("scontrol", "show", "config")) or "")
     if hinted or users_seen <= {user}:
         return (
-            f"PrivateData probably hides other users' jobs from {user}, so this may be only a part"
-            f" of the cluster's load. {_CURE}"
+            f"PrivateData probably hides other users' jobs from `{user}`, so this may be only a"
+            f" part of the cluster's load. {_CURE}"
         )
     return None
 

@@ -1,15 +1,12 @@
 """The tables that sacct prints: its columns, and the layouts that are saved without a header."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
 from queuewright.formats.layout import Column, Layout, TableKind
 from queuewright.formats.ledger import Ledger
-from queuewright.formats.repair import Repairer
 from queuewright.formats.table import read_table
 
 # A pattern may take in a comma or a bar, where real values do and so may clash with a delimiter.
@@ -34,6 +31,15 @@ def _all(names: str, column: Column) -> dict[str, Column]:
 def _key(name: str) -> str:
     """`JobID`, `jobid%20` and `Job ID` are one column."""
     return re.sub(r"%-?[0-9]+$|[ _]", "", name).lower()
+
+
+def _lacks(names: Sequence[str]) -> list[str]:
+    have = {name.removesuffix("Raw") for name in names}
+    missing = [name for name in ("JobID", "Submit") if name not in have]
+    # Any two of these give the third.
+    if len(have & {"Start", "End", "Elapsed"}) < 2:
+        missing += [name for name in ("Start", "End") if name not in have]
+    return missing
 
 
 _COLUMNS = {
@@ -71,10 +77,11 @@ STEPS = "job steps"
 SACCT = TableKind(
     _COLUMNS,
     key=_key,
+    lacks=_lacks,
     other_rows={STEPS: pl.any_horizontal(pl.col("^JobID(Raw)?$").str.contains(r"^[0-9_+]+\."))},
 )
 
-_SAVED_WITHOUT_HEADER = {
+SAVED_WITHOUT_HEADER = {
     "Open XDMoD": "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,"
     "Start,End,Elapsed,ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,"
     "NodeList,JobName",
@@ -85,81 +92,17 @@ _SAVED_WITHOUT_HEADER = {
 }
 
 
-def headerless_layout(
-    lines: Sequence[str], columns: str | Sequence[str] | None, ledger: Ledger
-) -> Layout | None:
-    """The layout of `columns`, or without them the well-known one that the first lines fit."""
-    lines = [line for line in lines if line.strip()]
-    if columns is None:
-        for tool, names in _SAVED_WITHOUT_HEADER.items():
-            layout = _delimited(lines, names.split(","))
-            if layout and _share_that_fits(lines, layout) >= 0.8:
-                ledger.notes.append(
-                    f"The file has no header. Its rows fit the columns that {tool} asks of sacct,"
-                    " and were read as those."
-                )
-                return layout
-        return None
-    given = column_names(columns)
-    if layout := _delimited(lines, given):
-        return layout
-    raise ledger.error(f"No delimiter splits its rows into the {len(given)} columns given.")
-
-
-def column_names(columns: str | Sequence[str]) -> list[str]:
-    return re.findall(r"[^,\s]+", columns) if isinstance(columns, str) else list(columns)
-
-
-def _delimited(lines: Sequence[str], names: Sequence[str]) -> Layout | None:
-    """The layout with the delimiter that gives most lines a field for each name."""
-    runs = re.findall(r'[^\w "]+', " ".join(lines[:10]))
-    starts = Counter(run[:length] for run in runs for length in range(1, min(len(run), 8) + 1))
-    candidates = [start for start, _ in starts.most_common(20)]
-    scores = Counter[tuple[str, bool]]()
-    for delimiter in candidates:
-        for row in _rows(lines, delimiter):
-            # --parsable, unlike --parsable2, ends each line with the delimiter.
-            trailing = len(row) > len(names) and not row[-1]
-            scores[delimiter, trailing] += len(row) == len(names) + trailing
-    best = max(+scores, key=lambda choice: (scores[choice], len(choice[0])), default=None)
-    if best is None:
-        return None
-    delimiter, trailing = best
-    example = max(lines, key=lambda line: line.count(delimiter))
-    return Layout(SACCT, SACCT.names([*names, *[""] * trailing]), delimiter, example=example)
-
-
-def _rows(lines: Sequence[str], delimiter: str) -> list[list[str]]:
-    rows = (next(csv.reader([it.replace(delimiter, "\x1f")], delimiter="\x1f")) for it in lines)
-    return [[cell.replace("\x1f", delimiter) for cell in row] for row in rows if any(row[1:])]
-
-
-def _share_that_fits(lines: Sequence[str], layout: Layout) -> float:
-    rows = pl.DataFrame({"text": ["\x1f".join(row) for row in _rows(lines, layout.delimiter)]})
-    return int(rows.select(Repairer(layout, "\x1f").fits()).to_series().sum()) / len(rows)
+def as_sacct_rows(rows: pl.DataFrame) -> pl.DataFrame:
+    """Text from another source, under sacct's names, with the types that its rows have."""
+    return rows.cast({name: c.dtype for name, c in _COLUMNS.items() if c.dtype and name in rows})
 
 
 def read_sacct_table(
     chunks: Iterable[str], layout: Layout, ledger: Ledger
 ) -> Iterator[pl.DataFrame]:
     """Batches of the job rows of sacct's text, under the names of its columns."""
-    _check_columns(layout, ledger)
     for rows in read_table(chunks, layout, ledger):
         yield _without_cuts(rows, ledger) if layout.spans else rows
-
-
-def _check_columns(layout: Layout, ledger: Ledger) -> None:
-    have = set(layout.names)
-    have |= {name.removesuffix("Raw") for name in have}
-    missing = [name for name in ("JobID", "Submit") if name not in have]
-    # Any two of these give the third.
-    if len(have & {"Start", "End", "Elapsed"}) < 2:
-        missing += [name for name in ("Start", "End") if name not in have]
-    if missing:
-        raise ledger.error(
-            f"It lacks columns that a job history needs: {', '.join(missing)}.",
-            layout.first_line - 1 - bool(layout.spans) or None,
-        )
 
 
 def _without_cuts(rows: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:

@@ -42,13 +42,13 @@ def reading(ledger: Ledger) -> Iterator[None]:
         raise ledger.error(f"It is cut off or damaged ({error}).") from error
 
 
-def text_chunks(stream: io.BufferedReader, ledger: Ledger) -> Generator[str]:
+def text_chunks(stream: io.BufferedReader, ledger: Ledger, chars: int = 0) -> Generator[str]:
     """UTF-8 or UTF-16, with any kind of line end. Slurm passes on whatever bytes users type."""
     encoding = json.detect_encoding(stream.peek()[:4])
     with io.TextIOWrapper(stream, encoding, errors="replace") as text:
         for _ in range(MAX_TEXT_GB * 10**9 // CHUNK_CHARS):
             with reading(ledger):
-                chunk = text.read(CHUNK_CHARS)
+                chunk = text.read(chars or CHUNK_CHARS)
             if not chunk:
                 return
             yield chunk

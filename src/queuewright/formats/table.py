@@ -42,7 +42,7 @@ def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> Iterato
     is_header = pl.all_horizontal(pl.col(name) == titles[name] for name in names[:3])
     other_rows = {REPEATED_HEADERS: is_header, **layout.kind.other_rows}
     filled, count = pl.any_horizontal(pl.col(names).is_not_null()), 0
-    for batch in _one_ahead(in_batches(part.select(*names, "line") for part in parts)):
+    for batch in one_ahead(in_batches(part.select(*names, "line") for part in parts)):
         rows = ledger.skip(batch.filter(filled), other_rows).cast(layout.schema).rechunk()
         ledger.check_size(count := count + len(rows))
         yield rows
@@ -70,7 +70,7 @@ def in_batches(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(batch)
 
 
-def _one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def one_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Split the next batch on another core while the caller parses this one."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)

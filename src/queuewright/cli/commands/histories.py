@@ -1,5 +1,7 @@
 """Commands that move a history from one form to another."""
 
+from pathlib import Path
+
 import queuewright as qw
 from queuewright.cli.app import app
 from queuewright.cli.options import Common, Output, check_output
@@ -13,6 +15,7 @@ def export(
     *,
     output: Output,
     select: str | None = None,
+    anonymize: bool = False,
     reading: Reading = Reading(),
     common: Common = Common(),
 ) -> None:
@@ -21,12 +24,41 @@ def export(
     Args:
         output: The file to write: .csv, .parquet or .swf.
         select: Only these columns of the table, such as job_id,user,submit.
+        anonymize: Replace every name with a random one, so that the file can be shared.
     """
     check_output(output, history)
     with common.working() as stage:
         from queuewright.cli.results import histories as results
+        from queuewright.formats import Anonymizer
 
         jobs = reading.history(history, stage)
+        if anonymize:
+            stage("Replacing names")
+            jobs = Anonymizer().history(jobs)
         stage(f"Writing {output.name}")
         qw.write_jobs(jobs, output, select and select.replace(",", " ").lower().split())
     common.show(results.of_export(jobs, output))
+
+
+@app.command(name="import", sort_key=21)
+def import_(
+    *histories: Path, site: Path, reading: Reading = Reading(), common: Common = Common()
+) -> None:
+    """Add jobs to a site folder, which then serves as a history. Made to be run from cron.
+
+    Args:
+        histories: Files or folders. Without any, sacct is asked for what is new.
+        site: The folder. It is made if need be, for its owner's eyes only.
+    """
+    with common.working() as stage:
+        from queuewright.cli.results import histories as results
+        from queuewright.formats.sacct_live import read_what_is_new
+        from queuewright.formats.site import import_history
+
+        if histories or reading.since or reading.until:
+            jobs, asked_until = reading.history(histories, stage), None
+        else:
+            jobs, asked_until = read_what_is_new(site, stage("Asking sacct for what is new"))
+        stage(f"Adding to {site.name}")
+        imported = import_history(jobs, site, asked_until=asked_until)
+    common.show(results.of_import(jobs, imported, site))

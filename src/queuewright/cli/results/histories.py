@@ -1,10 +1,13 @@
 """The results of exports and imports."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from queuewright.cli.terminal import Result
+from queuewright.formats.site import Imported
 from queuewright.model.history import History
 from queuewright.report import accounting
+from queuewright.report.words import counted
 
 
 def of_export(history: History, output: Path) -> Result:
@@ -16,6 +19,15 @@ def of_export(history: History, output: Path) -> Result:
             " To replay it on that, give --cluster."
         )
     return Result(figures, [f"Wrote {output}"], notes)
+
+
+def of_import(history: History, imported: Imported, site: Path) -> Result:
+    said = (
+        f"Added {counted(imported.added, 'job')} to {site}, and updated {imported.updated:,}."
+        f" It now holds {imported.jobs:,}."
+    )
+    figures = source(history) | asdict(imported) | {"site": str(site)}
+    return Result(figures, [said], accounting.of_reading(history))
 
 
 def source(history: History) -> dict[str, object]:
