@@ -109,12 +109,12 @@ def over_udp(seed):
             "loss": network.loss,
             "duplicated_and_reordered": faults.duplicate,
             "slots_recalled": fabric.counts["recalled"],
-            "exact": bool((np.array(sums) == expected).all()),
+            "wrong_values": int((np.array(sums) != expected).sum()),
             "in_switch": round(fabric.counts["in_switch"] / fabric.counts["fragments"], 3),
         }
         if not faults.duplicate:  # which the model does not have
-            model = simulate(jobs, pool, scheme, network, seed=seed)
-            row["in_model"] = round(model.share_in_switch, 3)
+            runs = (simulate(jobs, pool, scheme, network, seed=seed + i) for i in range(20))
+            row["in_model"] = round(fmean(run.share_in_switch for run in runs), 3)
         yield row
 
 

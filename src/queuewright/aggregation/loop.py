@@ -21,7 +21,7 @@ from queuewright.aggregation.sender import (
 )
 from queuewright.aggregation.server import Fragment, finish, fragment_at, gather
 from queuewright.aggregation.slots import BYPASS, NEVER, add, claim, release
-from queuewright.aggregation.state import Flow, Packet, Sim
+from queuewright.aggregation.state import Flow, Link, Packet, Sim
 from queuewright.jit import inline, kernel, signed, unsigned
 
 TO_SWITCH, TO_SERVER, FROM_SERVER, TO_WORKER = range(4)
@@ -79,9 +79,11 @@ def _take_turn(sim: Sim, job: int, until: int) -> int:
         if alarmed:
             _wake(sim, flow, link, now)
         elif link == inward:
-            _at_server(sim, job, flow, _pop(sim, link))
+            _at_server(sim, job, flow, _pop(sim, sim.links[unsigned(link)]))
         else:
-            _at_switch(sim, job, sim.groups[unsigned(link)].count, _pop(sim, link))
+            _at_switch(
+                sim, job, sim.groups[unsigned(link)].count, _pop(sim, sim.links[unsigned(link)])
+            )
 
 
 @inline
@@ -116,18 +118,18 @@ def _wake(sim: Sim, flow: Flow, g: int, now: int) -> None:
 
 @inline
 def _send(sim: Sim, flow: Flow, g: int, now: int) -> None:
-    group, ring = sim.groups[g], sim.grants[g]
+    group, ring, link = sim.groups[g], sim.grants[g], sim.links[g]
     group.alarm = now + group.patience
     while True:
         seq, resend = next_packet(sim.senders[g], ring)
         if seq == NOTHING:
             return
         flow.resends += resend * group.count
-        if _has_room(sim, g):
-            packet = _push(sim, g, now, 1)
+        if _has_room(link):
+            packet = _push(sim, link, now, 1)
             packet.seq, packet.slot = seq, grant_at(ring, seq).slot
             packet.workers, packet.resend = group.workers, resend
-            sim.links[g].carried += group.count
+            link.carried += group.count
 
 
 @inline
@@ -145,15 +147,15 @@ def _at_switch(sim: Sim, job: int, count: int, packet: Packet) -> None:
 
 @inline
 def _offer(sim: Sim, job: int, packet: Packet, workers: int, count: int) -> None:
-    now, inward, summed = packet.time, len(sim.groups) + job, False
+    now, link, summed = packet.time, sim.links[unsigned(len(sim.groups) + job)], False
     if packet.slot != BYPASS:
         slot = sim.slots[unsigned(packet.slot)]
         summed = claim(slot, job, packet.seq, packet.resend, now, NEVER)
         if summed:
             everyone = sim.servers.jobs[unsigned(job)].everyone
             workers, count = add(slot, workers, everyone, packet.resend), 1
-    if workers and _has_room(sim, inward):
-        onward, link = _push(sim, inward, now, count), sim.links[unsigned(inward)]
+    if workers and _has_room(link):
+        onward = _push(sim, link, now, count)
         onward.seq, onward.slot = packet.seq, packet.slot
         onward.workers, onward.summed = workers, summed
         onward.collided = not (summed or packet.resend or packet.slot == BYPASS)
@@ -201,17 +203,15 @@ def _at_workers(sim: Sim, job: int, g: int, fragment: Fragment, packet: Packet) 
 
 
 @inline
-def _has_room(sim: Sim, at: int) -> bool:
-    link = sim.links[unsigned(at)]
-    return link.tail - link.head < len(sim.packets[unsigned(at)]) - 1
+def _has_room(link: Link) -> bool:
+    return link.tail - link.head < link.mask
 
 
 @inline
-def _push(sim: Sim, at: int, now: int, count: int) -> Packet:
+def _push(sim: Sim, link: Link, now: int, count: int) -> Packet:
     """Queue `count` packets, and return the record of the last for the caller to fill in."""
-    link, ring = sim.links[unsigned(at)], sim.packets[unsigned(at)]
     link.free_at = max(link.free_at, now) + count * link.packet_ps
-    packet = ring[unsigned(link.tail & (len(ring) - 1))]
+    packet = _packet_at(sim, link, link.tail)
     packet.time = link.free_at + sim.wires.half_trip
     link.due = min(link.due, packet.time)
     link.tail += 1
@@ -219,9 +219,12 @@ def _push(sim: Sim, at: int, now: int, count: int) -> Packet:
 
 
 @inline
-def _pop(sim: Sim, at: int) -> Packet:
-    link, ring = sim.links[unsigned(at)], sim.packets[unsigned(at)]
-    packet = ring[unsigned(link.head & (len(ring) - 1))]
+def _pop(sim: Sim, link: Link) -> Packet:
     link.head += 1
-    link.due = NEVER if link.head == link.tail else ring[unsigned(link.head & (len(ring) - 1))].time
-    return packet
+    link.due = NEVER if link.head == link.tail else _packet_at(sim, link, link.head).time
+    return _packet_at(sim, link, link.head - 1)
+
+
+@inline
+def _packet_at(sim: Sim, link: Link, position: int) -> Packet:
+    return sim.packets[unsigned(link.first + (position & link.mask))]

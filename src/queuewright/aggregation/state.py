@@ -6,7 +6,7 @@ they are followed as one *group*. A straggler is a group of its own, and under l
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from queuewright.aggregation.sender import Grant, Sender, new_senders
 from queuewright.aggregation.server import Servers, new_servers, ring_size
 from queuewright.aggregation.setting import Job, Network
 from queuewright.aggregation.slots import I32, NEVER, PS_PER_S, Slot
-from queuewright.records import I64, U32, Flag, Ints, Record, Table, zeros
+from queuewright.records import I64, U32, Flag, Ints, Record, Table, empty, zeros
 
 _TURNS_PER_ROUND_TRIP = 50
 
@@ -39,6 +39,8 @@ class Link(Record):
     due: I64  # the first packet's arrival, or NEVER
     free_at: I64
     packet_ps: I64
+    first: I64  # its ring in `Sim.packets`
+    mask: I64  # that ring's length, less one
     head: I64
     tail: I64
     carried: I64  # packets so far, one for each worker
@@ -85,7 +87,7 @@ class Sim(NamedTuple):
     senders: Table[Sender]  # by group
     grants: Sequence[Table[Grant]]  # [group, seq]: rings
     links: Table[Link]
-    packets: Sequence[Table[Packet]]  # [link, i]: rings
+    packets: Table[Packet]
     slots: Table[Slot]
     servers: Servers
 
@@ -122,7 +124,9 @@ def new_sim(
     links["packet_ps"] = [_ps(jobs[j].packet_s(network)) for j in (*job_of, *range(len(jobs)))]
     links["packet_ps"][stragglers] = [_ps(job.slowest_packet_s(network)) for job in jobs]
     # A server's link may hold a window from each group. Past that, a link drops packets.
-    depth = ring_size(network) << (max(map(len, sizes)) - 1).bit_length()
+    doublings = [0] * len(groups) + [(len(own) - 1).bit_length() for own in sizes]
+    depths = ring_size(network) << np.array(doublings)
+    links["first"], links["mask"] = np.cumsum(depths) - depths, depths - 1
     return Sim(
         wires,
         flows["start"].copy(),
@@ -131,7 +135,7 @@ def new_sim(
         groups,
         *new_senders(job_of, mapping, network),
         links,
-        cast(Sequence[Table[Packet]], np.empty((len(links), depth), Packet.dtype)),
+        empty(Packet, depths.sum()),
         zeros(Slot, mapping.pool),
         servers,
     )

@@ -67,8 +67,9 @@ class Fabric:
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         with self._started:
             for pipe in self._pipes:
-                pipe.send(None)
-                self.counts.update(pipe.recv())
+                with suppress(BrokenPipeError):
+                    pipe.send("stop")
+                self.counts.update(_result(pipe))
 
 
 def all_reduce(
