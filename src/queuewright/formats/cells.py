@@ -1,5 +1,7 @@
 """Values as people and their scripts write them in a table."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from queuewright.formats import slurm_values
@@ -8,6 +10,8 @@ from queuewright.formats.ledger import Ledger
 NOTHING = ["", "-", "na", "n/a", "nan", "nat", "none", "null", "(null)", "\\n", "unknown"]
 """In lower case."""
 
+_TEXT = pl.first()
+_UNITS_S = {"d|days?": 86_400, "h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
 _NO_AMOUNT = [*NOTHING, "unlimited", "infinite", "partition_limit", "invalid"]
 _STATES = {
     "COMPLETED": "COMPLETE DONE FINISHED PASS SUCCEEDED SUCCESS",
@@ -46,51 +50,81 @@ def is_true(text: pl.Expr) -> pl.Expr:
 
 def host_list(text: pl.Series) -> pl.Series:
     """Also from the way Python prints a list, `['n1', 'n2']`."""
-    hosts = pl.first()
-    if text.str.starts_with("[").any():
-        bare = hosts.str.replace_all(r"""[\[\]'" ]""", "")
-        hosts = pl.when(hosts.str.starts_with("[")).then(bare).otherwise(hosts)
     nowhere = ["", "None assigned", "None", "(null)", "NULL", "N/A", "nan", "\\N"]
-    return text.to_frame().select(pl.when(~hosts.is_in(nowhere)).then(hosts)).to_series()
+    if text.str.starts_with("[").any():
+        bare = _TEXT.str.replace_all(r"""[\[\]'" ]""", "")
+        hosts = pl.when(_TEXT.str.starts_with("[")).then(bare).otherwise(_TEXT)
+        (text,) = slurm_values.per_distinct(text.cast(pl.Categorical), **{text.name: hosts})
+    return text.set(text.is_in(nowhere).fill_null(False), None)
 
 
-def amounts(cells: pl.Series, unit: str, rows: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
-    """Each cell as a `bare` number, or `spelled` with a unit of its own, or else `unreadable`.
+class Amounts(NamedTuple):
+    """Each cell is a `bare` number, or is `spelled` with a unit, or else may be `unreadable`."""
 
-    `unit` is the ending of the name of what they give, `s` for `run_s`.
-    """
+    bare: pl.Series
+    spelled: pl.Series | None = None
+    unreadable: pl.Series | None = None
+
+
+def amounts(cells: pl.Series, unit: str, rows: pl.DataFrame, ledger: Ledger) -> Amounts:
+    """`unit` is the ending of the name of what they give: `s` for `run_s`."""
     bare = cells.cast(pl.Float64, strict=False)
     if bare.null_count() == cells.null_count():
-        return pl.select(bare=bare.fill_nan(None), spelled=None, unreadable=False)
+        return Amounts(bare.fill_nan(None) if bare.is_nan().any() else bare)
 
     odd = pl.select(pl.when(bare.is_null()).then(cells.cast(pl.String)).alias("odd")).to_series()
-    if len(doubts := odd.str.contains("^[1-9][0-9]{0,2},[0-9]{3}$").arg_true()):
-        raise ledger.error(
-            f"In {odd[doubts[0]]!r}, the comma may mark thousands or decimals."
-            " Save numbers without separators, and with a decimal point.",
-            rows["line"][doubts[0]],
-        )
-    text = pl.first().str.strip_chars()
-    grouped = text.str.contains(r"^[0-9]{1,3}([, '\u00a0\u202f][0-9]{3})+(\.[0-9]+)?$")
-    number = (
-        pl.when(grouped & ~text.str.starts_with("0"))
-        .then(text.str.replace_all("[^0-9.]", ""))
-        .when(text.str.contains(r"^[0-9]{1,3}((\.[0-9]{3})+,[0-9]+|(\.[0-9]{3}){2,})$"))
-        .then(text.str.replace_all(".", "", literal=True))
-        .otherwise(text)
-        .str.replace(",", ".", literal=True)
-        .cast(pl.Float64, strict=False)
-    )
-    spelled = {
-        "s": slurm_values.duration_s(text.str.replace(" days?,? ", "-"), 1),
-        "mb": slurm_values.megabytes(text.str.replace("(?i) ?([KMGTP])(i?B|i)?$", "${1}")),
-    }.get(unit, pl.lit(None))
+    _refuse_doubts(odd, odd.str.contains("^[1-9][0-9]{0,2},[0-9]{3}$"), rows, ledger)
+    number = _number(_TEXT)
+    spelled = {"s": _seconds(_TEXT), "mb": _megabytes(_TEXT)}.get(unit, pl.lit(None))
     parsed = slurm_values.per_distinct(
-        odd.cast(pl.Categorical),
+        odd.str.strip_chars().cast(pl.Categorical),
         bare=number,
         spelled=pl.when(number.is_null()).then(spelled),
-        unreadable=~text.str.to_lowercase().is_in(_NO_AMOUNT)
+        unreadable=~_TEXT.str.to_lowercase().is_in(_NO_AMOUNT)
         & number.is_null()
         & spelled.is_null(),
     )
-    return parsed.with_columns(pl.col("bare").fill_null(bare).fill_nan(None))
+    bare = parsed["bare"].fill_null(bare).fill_nan(None)
+    return Amounts(bare, parsed["spelled"].cast(pl.Float64), parsed["unreadable"])
+
+
+def check_points(cells: pl.Series, rows: pl.DataFrame, ledger: Ledger) -> None:
+    """Where commas do not separate cells, they may be the decimal mark, and 3.600 an hour."""
+    pointed = cells.filter(cells.str.contains(".", literal=True))
+    if len(pointed) and pointed.str.contains(r"^[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?$").all():
+        _refuse_doubts(cells, cells.str.contains(r"^[0-9]+\.[0-9]+$"), rows, ledger)
+
+
+def _refuse_doubts(cells: pl.Series, doubts: pl.Series, rows: pl.DataFrame, ledger: Ledger) -> None:
+    for row in doubts.arg_true().head(1):
+        raise ledger.error(
+            f"In {cells[row]!r}, the mark may be for thousands or for decimals."
+            " Save the table with commas between cells, and numbers like 1234.5.",
+            rows["line"][row],
+        )
+
+
+def _number(text: pl.Expr) -> pl.Expr:
+    """`1,234.5`, `1.234,5`, `1 234,5` or `0,25`."""
+    text = text.str.replace_all(r"[\s'\u2019]([0-9]{3})\b", "${1}")
+    english = text.str.contains(r"^[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$")
+    german = text.str.contains(r"^[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?$")
+    without_commas, without_points = (text.str.replace_all(it, "", literal=True) for it in ",.")
+    plain = pl.when(english).then(without_commas).when(german).then(without_points)
+    return plain.otherwise(text).str.replace(",", ".").cast(pl.Float64, strict=False)
+
+
+def _seconds(text: pl.Expr) -> pl.Expr:
+    """`1-02:00:00`, `1 days 02:00:00`, `1.5 h` or `1h30m`."""
+    clock = slurm_values.duration_s(text.str.replace(" days?,? ", "-"), 1)
+    each = (rf"(?:([0-9]{{1,12}}(?:\.[0-9]+)?) ?(?:{word}) ?)?" for word in _UNITS_S)
+    parts = text.str.extract_groups(f"(?i)^{''.join(each)}$")
+    terms = [parts.struct[i].cast(pl.Float64) * s for i, s in enumerate(_UNITS_S.values())]
+    return pl.coalesce(
+        clock, pl.when(pl.coalesce(terms).is_not_null()).then(pl.sum_horizontal(terms))
+    )
+
+
+def _megabytes(text: pl.Expr) -> pl.Expr:
+    """`8G`, `8 GB` or `8Gi`."""
+    return slurm_values.megabytes(text.str.replace("(?i) ?([KMGTP])(i?B|i)?$", "${1}"))

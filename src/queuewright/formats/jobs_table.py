@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 import polars as pl
 import polars.selectors as cs
@@ -25,11 +26,12 @@ from queuewright.model.history import History
 MAX_PARQUET_BYTES = 2**32
 MAP_CURE = "Say which column is which, as in --map submit=queued_at,run_s=minutes*60"
 
-_TEXT = pl.first()
+_TEXT = pl.first().str.strip_chars()
 _LABELS = {
     "state": cells.state(_TEXT),
     "gpu_type": cells.stated(_TEXT).str.replace_all("|", ",", literal=True),
     **dict.fromkeys(["gpu_type_given", "constraint", "reservation"], cells.stated(_TEXT)),
+    **dict.fromkeys(["user", "account", "partition", "qos"], _TEXT),
 }
 _TOTALS = pl.any_horizontal(False, pl.col("^c0$").str.contains("(?i)^(grand )?totals?:?$"))
 
@@ -81,10 +83,14 @@ def read_jobs_text(
     layout = replace(
         layout, kind=TableKind(read, other_rows={"rows of totals": _TOTALS}), names=names
     )
-    return table.history(
-        rows.with_columns(cells.from_text_cells(rows[name]) for name in read)
-        for rows in read_table(chunks, layout, ledger)
-    )
+
+    def checked(rows: pl.DataFrame) -> pl.DataFrame:
+        if layout.delimiter in (";", "\t"):
+            for i in set(table.places) - set(table.label_places):
+                cells.check_points(rows[f"c{i}"], rows, ledger)
+        return rows.with_columns(cells.from_text_cells(rows[f"c{i}"]) for i in table.label_places)
+
+    return table.history(map(checked, read_table(chunks, layout, ledger)))
 
 
 def read_jobs_parquet(
@@ -134,15 +140,20 @@ class _Table:
         self._trace = trace_of(names)
         self._formulas = _formulas(names, mapping)
         self._place = {key(name): i for i, name in reversed(list(enumerate(names)))}
-        self.places = sorted(
-            {self._place[key(name)] for it in self._formulas.values() for name in it.columns}
-        )
+        self.places = self._places(self._formulas)
+        self.label_places = self._places(self._formulas.keys() - NUMBERS)
         self._timezone = timezone or self._trace.timezone
         self._clock = Clock(self._timezone, ledger)
         self._has_dates: bool | None = None
 
+    def _places(self, targets: Iterable[str]) -> list[int]:
+        names = (name for target in targets for name in self._formulas[target].columns)
+        return sorted({self._place[key(name)] for name in names})
+
     def history(self, batches: Iterable[pl.DataFrame]) -> History:
         jobs = joined([self._converted(rows) for rows in batches])
+        if "job_id" in jobs and not jobs["job_id"].count():
+            jobs = jobs.drop("job_id")
         notes = self._ledger.notes
         notes += [self._trace.note] * bool(self._trace.note) + [NO_IDS] * ("job_id" not in jobs)
         jobs = self._completed(self._trace.adjust(self._in_seconds(jobs)))
@@ -155,7 +166,9 @@ class _Table:
         whole = cs.by_name(set(NUMBERS) - {"gpus"}, require_all=False)
         # A part of a CPU is rounded up, less what floats add to a whole number.
         jobs = jobs.with_columns((pl.col("^cpus$") - 1e-9).ceil())
-        jobs = jobs.with_columns(whole.cast(pl.Float64).clip(-1e15, 1e15).round().cast(pl.Int64))
+        jobs = jobs.with_columns(
+            whole.cast(pl.Float64).clip(-1e15, 1e15).round().cast(pl.Int64, strict=False)
+        )
         is_unix = self._has_dates or (jobs["submit"] >= EARLIEST_UNIX_S).all()
         return self._ledger.history(
             jobs,
@@ -177,9 +190,11 @@ class _Table:
             if target in TIMES and self._has_dates:
                 jobs[target] = sources(target)[0].cast(pl.String)
             elif target in NUMBERS:
-                columns, unreadable = self._numbers(target, sources(target), rows)
-                jobs |= columns
-                faults[f"rows whose `{target}` is not a number"] = pl.lit(unreadable)
+                unit = target.rpartition("_")[2]
+                amounts = [cells.amounts(it, unit, rows, self._ledger) for it in sources(target)]
+                jobs |= self._numbers(target, amounts)
+                if odd := [it.unreadable for it in amounts if it.unreadable is not None]:
+                    faults[f"rows whose `{target}` is not a number"] = pl.any_horizontal(odd)
             else:
                 jobs |= _labels(target, sources(target)[0], jobs)
         converted = pl.DataFrame(jobs)
@@ -193,24 +208,16 @@ class _Table:
         )
         return self._clock.unix_seconds(converted).drop("elapsed_s", *absent)
 
-    def _numbers(
-        self, target: str, sources: Sequence[pl.Series], rows: pl.DataFrame
-    ) -> tuple[dict[str, pl.Series], pl.Series]:
-        """The target's column, and which rows are unreadable.
-
-        Bare numbers of unknown unit get a column of their own, to be judged all together.
-        """
-        unit, factor = target.rpartition("_")[2], self._formulas[target].factor
-        first, *others = (cells.amounts(source, unit, rows, self._ledger) for source in sources)
-        bare, spelled, unreadable = first["bare"], first["spelled"].cast(pl.Float64), first[:, 2]
-        if target not in (*TIMES, "nice", "site_factor"):
+    def _numbers(self, target: str, amounts: Sequence[cells.Amounts]) -> dict[str, pl.Series]:
+        """Bare numbers of unknown unit get a column of their own, to be judged all together."""
+        (bare, spelled, _), *others = amounts
+        if target not in (*TIMES, "nice", "site_factor") and (bare == -1).any():
             bare = bare.replace(-1, None)
-        for other in others:
-            bare, spelled = bare * other["bare"], spelled * other["bare"]
-            unreadable |= other["unreadable"]
-        if factor is None:
-            return {target: spelled, f"bare_{target}": bare}, unreadable
-        return {target: (bare * factor).fill_null(spelled)}, unreadable
+        if (factor := self._formulas[target].factor) is None:
+            spelled = bare.clear(len(bare)) if spelled is None else spelled
+            return {target: spelled, f"bare_{target}": bare}
+        values = bare * factor if spelled is None else (bare * factor).fill_null(spelled)
+        return {target: prod((other.bare for other in others), start=values)}
 
     def _in_seconds(self, jobs: pl.DataFrame) -> pl.DataFrame:
         submit, times = pl.col("submit"), cs.by_name(TIMES, require_all=False)
@@ -281,7 +288,7 @@ class _Table:
 
 def _labels(target: str, text: pl.Series, jobs: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
     if target == "job_id":
-        return {target: text.cast(pl.String)}
+        return {target: text.cast(pl.String).str.strip_chars()}
     if target == "node_list":
         return {target: cells.host_list(text.cast(pl.String))}
     if text.dtype != pl.Categorical:

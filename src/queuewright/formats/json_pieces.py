@@ -6,20 +6,19 @@ A job takes several kilobytes, so a year of them does not fit in a login node's 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import msgspec
+import polars as pl
 
 from queuewright.formats.ledger import Ledger
 
 MAX_PIECE_CHARS = 2**30
-_Job = TypeVar("_Job")
 
 
 @dataclass(frozen=True)
-class JsonKind(Generic[_Job]):
+class JsonKind:
     title: str
-    decode: Callable[[str], list[_Job]]
+    decode: Callable[[str], pl.DataFrame]
     between: str
     """Matches from one job into the next, with their comma as group 1. It has a key's quotes,
     which no string can hold unescaped."""
@@ -28,11 +27,11 @@ class JsonKind(Generic[_Job]):
     closing: str
     remark: str = ""
 
-    def jobs(self, chunks: Iterable[str], ledger: Ledger) -> Iterator[list[_Job]]:
+    def rows(self, chunks: Iterable[str], ledger: Ledger) -> Iterator[pl.DataFrame]:
         count = 0
         for line, piece in self._pieces(chunks, ledger):
             try:
-                jobs = self.decode(piece)
+                rows = self.decode(piece)
             except msgspec.ValidationError as error:
                 cause = f"It is JSON, but not that of {self.title} ({error}). {self.remark}"
                 raise ledger.error(cause.strip()) from error
@@ -40,8 +39,8 @@ class JsonKind(Generic[_Job]):
                 byte = re.search(r"\(byte ([0-9]+)\)", str(error))
                 line += piece.encode()[: int(byte[1]) if byte else None].count(b"\n")
                 raise ledger.error("The JSON is cut off or damaged here.", line) from error
-            ledger.check_size(count := count + len(jobs))
-            yield jobs
+            ledger.check_size(count := count + len(rows))
+            yield rows
 
     def _pieces(self, chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, str]]:
         """Small documents, each with its first line's number."""

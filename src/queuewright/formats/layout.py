@@ -116,6 +116,8 @@ def find_header(lines: Sequence[str], kinds: Sequence[TableKind]) -> Layout | No
             ]
         else:
             continue
+        if not (layouts := [it for it in layouts if it.known >= min(2, len(it.names))]):
+            continue
         snake_case = set(re.findall(r"\w+_\w+", line.lower()))
         best = max(layouts, key=lambda it: (it.fit, len(snake_case & it.kind.columns.keys())))
         if not best.kind.lacks(best.names) or best.known >= min(3, len(best.names)):

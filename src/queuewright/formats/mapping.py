@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, Self
 
@@ -13,6 +14,7 @@ TARGETS = (*JOB_SCHEMA, "wait_s", "tres")
 NUMBERS = ("wait_s", *(name for name, dtype in JOB_SCHEMA.items() if dtype.is_numeric()))
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """`Run time (s)`, `run_time_s` and `RunTimeS` are one column."""
     return re.sub(r"[\W_]", "", name).lower()

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import msgspec
 import polars as pl
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from queuewright.formats.json_pieces import JsonKind
 from queuewright.formats.ledger import Ledger
@@ -74,7 +75,8 @@ class _Reservation(Struct, frozen=True, gc=False):
 class _Job(Struct, gc=False):
     job_id: int
     time: _Time
-    tres: _Tres = field(default_factory=_Tres)
+    tres: Raw = Raw(b"{}")
+    """It is long, and the same for many jobs, so each is decoded only once."""
     array: _Array = _Array()
     het: _Het = _Het()
     state: _State = _State()
@@ -99,7 +101,7 @@ class _Document(Struct):
 _DECODER = msgspec.json.Decoder(_Document, strict=False)
 _SACCT = JsonKind(
     "sacct --json",
-    lambda text: [job for document in _DECODER.decode_lines(text) for job in document.jobs],
+    lambda text: _rows([job for document in _DECODER.decode_lines(text) for job in document.jobs]),
     r'\}\s*(,)\s*\{\s*"account"',  # every release opens a job with its account
     '{"jobs":[',
     "]}",
@@ -109,11 +111,12 @@ _SACCT = JsonKind(
 
 def read_sacct_json(chunks: Iterable[str], ledger: Ledger) -> Iterator[pl.DataFrame]:
     """Batches of rows like those of sacct's text."""
-    for rows in in_batches(map(_rows, _SACCT.jobs(chunks, ledger))):
+    for rows in in_batches(_SACCT.rows(chunks, ledger)):
         yield rows.with_columns(line=pl.lit(None, pl.UInt32))
 
 
 def _rows(jobs: list[_Job]) -> pl.DataFrame:
+    tres = [_tres(bytes(job.tres)) for job in jobs]
     columns = {
         "JobID": [_job_id(job) for job in jobs],
         "Cluster": [job.cluster for job in jobs],
@@ -133,8 +136,8 @@ def _rows(jobs: list[_Job]) -> pl.DataFrame:
         "TimelimitRaw": [_number(job.time.limit) for job in jobs],
         "AllocNodes": [_number(job.allocation_nodes) for job in jobs],
         "ReqCPUS": [_number(job.required.cpus) for job in jobs],
-        "ReqTRES": [_tres(job.tres.requested) for job in jobs],
-        "AllocTRES": [_tres(job.tres.allocated) for job in jobs],
+        "ReqTRES": [asked for asked, _ in tres],
+        "AllocTRES": [given for _, given in tres],
         "Constraints": [job.constraints for job in jobs],
         "NodeList": [job.nodes for job in jobs],
         "Reservation": [str(job.reservation.name or "") for job in jobs],
@@ -157,7 +160,13 @@ def _state(current: str | list[str] | None) -> str | None:
     return current
 
 
-def _tres(amounts: list[_Amount] | None) -> str:
+@lru_cache(maxsize=8192)
+def _tres(text: bytes) -> tuple[str, str]:
+    tres = msgspec.json.decode(text, type=_Tres, strict=False)
+    return _listed(tres.requested), _listed(tres.allocated)
+
+
+def _listed(amounts: list[_Amount] | None) -> str:
     return ",".join(
         [f"{a.type}/{a.name}={a.count}" if a.name else f"{a.type}={a.count}" for a in amounts or ()]
     )

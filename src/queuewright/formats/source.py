@@ -62,11 +62,7 @@ def line_blocks(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, by
         if cut := chunk.rfind(b"\n") + 1:
             if not (block := rest + memoryview(chunk)[:cut]).isspace():
                 yield line, block
-            # Several times as fast as `bytes.count`.
-            line, rest = (
-                line + int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))),
-                b"",
-            )
+            line, rest = line + count_of(b"\n", chunk), b""
         rest += chunk[cut:]
         if len(rest) > MAX_LINE_BYTES:
             raise ledger.error(f"The line is longer than {MAX_LINE_BYTES:,} bytes.", line)
@@ -74,3 +70,8 @@ def line_blocks(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, by
             raise ledger.error(f"It has more than {MAX_LINES:,} lines. Save a shorter period.")
     if rest.strip():
         yield line, rest
+
+
+def count_of(byte: bytes, data: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from queuewright.formats.layout import Layout
 from queuewright.formats.ledger import Ledger
 from queuewright.formats.repair import Repairer
-from queuewright.formats.source import MAX_LINE_BYTES, line_blocks
+from queuewright.formats.source import MAX_LINE_BYTES, count_of, line_blocks
 
 MAX_BROKEN_LINES = 5_000_000
 REPEATED_HEADERS = "repeated header lines"
@@ -43,7 +43,8 @@ def read_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> Iterato
     other_rows = {REPEATED_HEADERS: is_header, **layout.kind.other_rows}
     filled, count = pl.any_horizontal(pl.col(names).is_not_null()), 0
     for batch in one_ahead(in_batches(part.select(*names, "line") for part in parts)):
-        rows = ledger.skip(batch.filter(filled), other_rows).cast(layout.schema).rechunk()
+        rows = batch.filter(filled) if batch[names[0]].has_nulls() else batch
+        rows = ledger.skip(rows, other_rows).cast(layout.schema).rechunk()
         ledger.check_size(count := count + len(rows))
         yield rows
     if not count:
@@ -153,7 +154,7 @@ class _Delimited:
         for line, block in blocks:
             quoted = self._is_quoted(block)
             # A quoted cell with a line end in it may reach into the next block.
-            while quoted and block.count(b'"') % 2:
+            while quoted and count_of(b'"', block) % 2:
                 more = next(blocks, None)
                 if more is None or len(block) > MAX_LINE_BYTES * 4:
                     raise self._ledger.error("It is cut off, or a quote is not closed.", line)
@@ -179,7 +180,10 @@ class _Delimited:
     def _is_quoted(self, block: bytes) -> bool:
         delimiter = self._layout.delimiter
         openings = (f'{delimiter}"'.encode(), b'\n"')
-        if not self._may_quote or not any(opening in b"\n" + block for opening in openings):
+        # One byte is found many times faster than two.
+        if not self._may_quote or (first := block.find(b'"')) < 0:
+            return False
+        if first and all(block.find(opening, max(first - 8, 0)) < 0 for opening in openings):
             return False
         # In sacct's own output a quote is only a character, and commas leave its rows too wide.
         sample = io.StringIO(

@@ -28,7 +28,7 @@ def requests(rows: pl.DataFrame) -> pl.DataFrame:
         return per_distinct(rows[name].cast(pl.Categorical), **parsers)
 
     def whole(name: str) -> pl.Series:
-        return rows[name].cast(pl.UInt32, strict=False).cast(pl.Float64)
+        return rows[name].cast(pl.Float64, strict=False).fill_nan(None)
 
     select = parsed(
         "select",

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -52,12 +53,20 @@ _DECODER: Any = msgspec.json.Decoder(
 )
 
 
-def _decode(text: str) -> list[tuple[str, Any]]:
+def _decode(text: str) -> pl.DataFrame:
     try:
         documents = _DECODER.decode_lines(text)
     except msgspec.DecodeError:
         documents = _DECODER.decode_lines(_repaired(text))
-    return [job for document in documents for job in document.Jobs.items()]
+    jobs = [job for document in documents for job in document.Jobs.values()]
+    asked = [job.Resource_List for job in jobs]
+    columns = {
+        "job_id": [job_id for document in documents for job_id in document.Jobs],
+        **{name: [*map(attrgetter(name), jobs)] for name in _ATTRIBUTES},
+        **{name: [*map(attrgetter(name), asked)] for name in RESOURCES},
+        "used": [job.resources_used.walltime for job in jobs],
+    }
+    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String), strict=False)
 
 
 def _repaired(text: str) -> str:
@@ -78,7 +87,7 @@ _QSTAT = JsonKind(
 def read_qstat_json(chunks: Iterable[str], timezone: str | None, ledger: Ledger) -> History:
     ledger.cure = CURE
     clock, parts = Clock(timezone, ledger), []
-    for rows in in_batches(map(_rows, _QSTAT.jobs(chunks, ledger))):
+    for rows in in_batches(_QSTAT.rows(chunks, ledger)):
         others = {
             "jobs that moved to another server": pl.col("job_state") == "M",
             attributes.ARRAY_PARENTS: attributes.IS_ARRAY_PARENT,
@@ -94,16 +103,6 @@ def read_qstat_json(chunks: Iterable[str], timezone: str | None, ledger: Ledger)
         end=pl.when(pl.col("state").is_null()).then(pl.coalesce(by_use, "end"))
     )
     return attributes.pbs_history(jobs, timezone or machine_zone() or "UTC", ledger)
-
-
-def _rows(jobs: list[tuple[str, Any]]) -> pl.DataFrame:
-    columns = {
-        "job_id": [job_id for job_id, _ in jobs],
-        **{name: [getattr(job, name) for _, job in jobs] for name in _ATTRIBUTES},
-        **{name: [getattr(job.Resource_List, name) for _, job in jobs] for name in RESOURCES},
-        "used": [job.resources_used.walltime for _, job in jobs],
-    }
-    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String), strict=False)
 
 
 def _jobs(rows: pl.DataFrame) -> pl.DataFrame:
@@ -123,7 +122,9 @@ def _jobs(rows: pl.DataFrame) -> pl.DataFrame:
             # A reservation has a queue of its own, named after its id.
             reservation=pl.when(queue.str.contains("^[RSM][0-9]+$")).then(queue),
             state=state,
-            exit_status=pl.col("Exit_status").cast(pl.Int32, strict=False),
+            exit_status=pl.col("Exit_status")
+            .cast(pl.Float64, strict=False)
+            .cast(pl.Int32, strict=False),
             submit="ctime",
             eligible="etime",
             start=pl.when(has_run).then("stime"),

@@ -41,13 +41,13 @@ def _kalos(jobs: pl.DataFrame) -> pl.DataFrame:
     """Despite the schema, a duration in Kalos, whose ids start with dlc, runs from submission."""
     if "end" in jobs or not {"job_id", "wait_s", "run_s"} <= set(jobs.columns):
         return jobs
-    waited_s = pl.when(pl.col("job_id").str.starts_with("dlc")).then("wait_s").otherwise(0)
-    return jobs.with_columns(pl.col("run_s") - waited_s)
+    is_kalos = jobs["job_id"].str.starts_with("dlc").any()
+    return jobs.with_columns(pl.col("run_s") - pl.col("wait_s").fill_null(0)) if is_kalos else jobs
 
 
 TRACES = (
     Trace(
-        "name cpu_milli gpu_milli pod_phase creation_time scheduled_time deletion_time",
+        "cpu_milli gpu_milli pod_phase creation_time scheduled_time deletion_time",
         "job_id=name, gpus=gpu_milli*num_gpu/1000, gpu_type=gpu_spec, state=pod_phase,"
         " end=deletion_time",
         "Read as Alibaba's GPU trace of 2023. A pod that was deleted while it ran or waited counts"

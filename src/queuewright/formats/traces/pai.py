@@ -56,9 +56,10 @@ def read_pai_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.
     parts = []
     for rows in read_table(chunks, layout, ledger):
         numbers = {name: cells.amounts(rows[name], "", rows, ledger) for name in names}
-        unreadable = pl.any_horizontal(False, *(it["unreadable"] for it in numbers.values()))
-        rows = rows.with_columns(it["bare"].clip(-1e12, 1e12).alias(n) for n, it in numbers.items())
-        parts.append(ledger.reject(rows, {"rows with an unreadable number": unreadable}))
+        rows = rows.with_columns(it.bare.alias(name) for name, it in numbers.items())
+        if odd := [it.unreadable for it in numbers.values() if it.unreadable is not None]:
+            rows = ledger.reject(rows, {"rows with an unreadable number": pl.any_horizontal(odd)})
+        parts.append(rows)
     return joined(parts)
 
 
@@ -81,7 +82,7 @@ def pai_history(tables: Mapping[TableKind, pl.DataFrame], ledger: Ledger) -> His
     word = cells.state(pl.first()).replace("TERMINATED", "COMPLETED").cast(pl.Categorical)
     jobs = jobs.with_columns(*per_distinct(jobs["status"], state=word), job_id="job_name")
     whole = pl.col("submit", "start", "end", "run_s", "cpus", "mem_mb")
-    jobs = jobs.with_columns(whole.clip(-1e15, 1e15).round(6).ceil().cast(pl.Int64))
+    jobs = jobs.with_columns(whole.clip(-1e15, 1e15).round(6).ceil().cast(pl.Int64, strict=False))
     return ledger.history(with_run_times(jobs, ledger), epoch_s=None, timezone="Asia/Shanghai")
 
 
