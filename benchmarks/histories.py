@@ -13,10 +13,10 @@ YEAR_S = 365 * 86_400
 TIMES = ("Submit", "Eligible", "Start", "End")
 
 
-def generate(count: int, year: int) -> pl.DataFrame:
+def generate(count: int) -> pl.DataFrame:
     """A year of a mixed site, with both clock changes and a `|` in one constraint in twenty."""
-    rng = np.random.default_rng(year)
-    submit = 1_704_067_200 + year * YEAR_S + np.sort(rng.integers(0, YEAR_S, count))
+    rng = np.random.default_rng(0)
+    submit = 1_704_067_200 + np.sort(rng.integers(0, YEAR_S, count))
     draws = pl.DataFrame(
         {
             "Submit": submit,
@@ -45,7 +45,7 @@ def generate(count: int, year: int) -> pl.DataFrame:
         return pl.format("billing={},cpu={},{}mem={}G,node={}", cpus, cpus, gpu_text, "gb", nodes)
 
     return draws.select(
-        (pl.int_range(pl.len()) + 4_000_000 + year * count).cast(pl.String).alias("JobID"),
+        (pl.int_range(pl.len()) + 4_000_000).cast(pl.String).alias("JobID"),
         pl.format("experiment-{}", "name").alias("JobName"),
         pl.format("user{}", "user").alias("User"),
         pl.format("project{}", pl.col("user") // 8).alias("Account"),
@@ -274,7 +274,7 @@ FORMATS: dict[str, Callable[[pl.DataFrame], str]] = {
         '"1=<NCPUS>,2=<gb>000,4=1,1002=<GPUs>","1=<NCPUS>,2=<gb>000,4=1,1002=<GPUs>",OTHER',
     ),
     "pai/pai_job_table.csv": templated(
-        "", f"{'a' * 17}<JobID>,{'b' * 53}<JobID>,58540f191<host>,Terminated,<Submit>.0,<End>.0"
+        "", f"{'a' * 17}<JobID>,{'b' * 53}<JobID>,58540f191abc<host>,Terminated,<Submit>.0,<End>.0"
     ),
     "pai/pai_task_table.csv": templated(
         "",
@@ -282,7 +282,7 @@ FORMATS: dict[str, Callable[[pl.DataFrame], str]] = {
         "<cores>00.0,<gb>.25,50.0,T4",
     ),
     "pai/pai_group_tag_table.csv": templated(
-        "", f"{'b' * 53}<JobID>,58540f191<host>,,{'c' * 29}<host>,"
+        "", f"{'b' * 53}<JobID>,58540f191abc<host>,,{'c' * 29}<host>,"
     ),
     "philly.json": philly_json,
 }
@@ -292,8 +292,11 @@ KINDS = list(dict.fromkeys(name.partition("/")[0] for name in FORMATS))
 def write(kind: str, count: int, folder: Path) -> Path:
     """A million jobs at a time. JSON gets a twentieth as many, being that much larger."""
     count //= 20 if kind.endswith(".json") else 1
+    first_year = generate(min(count, 10**6))
     for year, first in enumerate(range(0, count, 10**6)):
-        jobs = generate(10**6 if year else min(count, 10**6), year).head(count - first)
+        jobs = first_year.head(count - first).with_columns(
+            pl.col(TIMES) + year * YEAR_S, (pl.col("JobID").cast(int) + first).cast(str)
+        )
         for name in (name for name in FORMATS if name.partition("/")[0] == kind):
             (folder / name).parent.mkdir(exist_ok=True)
             with (folder / name).open("a") as file:

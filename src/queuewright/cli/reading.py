@@ -37,7 +37,9 @@ class Reading:
         if not path:
             period = "the last 90 days" if self.since is self.until is None else "the period"
             on_slice = stage(f"Asking sacct for {period}")
-            return read_live_history(since=self.since, until=self.until, on_slice=on_slice)
+            return read_live_history(
+                since=self.since, until=self.until, timezone=self.timezone, on_slice=on_slice
+            )
         paths = [path] if isinstance(path, Path) else path
         stage(f"Reading {paths[0].name}" if len(paths) == 1 else f"Reading {len(paths):,} files")
         return read_history(

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from queuewright.errors import InputError
-from queuewright.formats.clock import machine_zone
+from queuewright.formats.clock import check_zone, machine_zone
 from queuewright.formats.layout import Layout
 from queuewright.formats.ledger import (
     SACCT_COMMAND,
@@ -41,6 +41,7 @@ def read_live_history(
     days: int = DEFAULT_DAYS,
     since: Moment | None = None,
     until: Moment | None = None,
+    timezone: str | None = None,
     on_slice: Callable[[int, int], None] | None = None,
 ) -> History:
     """Every user's jobs of the last `days`, asked for a day at a time to spare the database.
@@ -48,32 +49,36 @@ def read_live_history(
     With `since` or `until`, it is the jobs submitted in that period, by default one of `days`.
     `on_slice(done, total)` is called after each day.
     """
-    first, last = bounds(since, until, 0, machine_zone() or "UTC")
+    check_zone(timezone)
+    first, last = bounds(since, until, 0, timezone or machine_zone() or "UTC")
     if since is not None:
         days = math.ceil((time.time() - first) / _DAY_S)
     elif until is not None:
         days += max(math.ceil((time.time() - last) / _DAY_S), 0)
-    return within(_last_days(days, on_slice), since, until)
+    return within(_last_days(days, timezone, on_slice), since, until)
 
 
 def read_what_is_new(
-    site: Path, on_slice: Callable[[int, int], None] | None = None
+    site: Path, timezone: str | None = None, on_slice: Callable[[int, int], None] | None = None
 ) -> tuple[History, int]:
     """All that sacct has had since the site's last import, and the time up to which it was asked.
 
     The last hours are asked for again, as a record may reach the database late.
     """
+    check_zone(timezone)
     now, known = int(time.time()), complete_until(site)
     days = DEFAULT_DAYS if known is None else math.ceil((now - known + _OVERLAP_S) / _DAY_S)
     try:
-        return _last_days(min(max(days, 1), MAX_DAYS), on_slice), now
+        return _last_days(min(max(days, 1), MAX_DAYS), timezone, on_slice), now
     except NoJobsError:
         if known is None:
             raise
         return History(JOB_SCHEMA.to_frame(), source="sacct"), now  # a quiet night is no fault
 
 
-def _last_days(days: int, on_slice: Callable[[int, int], None] | None) -> History:
+def _last_days(
+    days: int, timezone: str | None, on_slice: Callable[[int, int], None] | None
+) -> History:
     if not 1 <= days <= MAX_DAYS:
         raise InputError(f"The period must be 1 to {MAX_DAYS:,} days, not {days:,}.")
     ledger = Ledger("sacct")
@@ -85,7 +90,7 @@ def _last_days(days: int, on_slice: Callable[[int, int], None] | None) -> Histor
     hidden = _hidden_jobs({user for rows in batches for user in rows["User"].drop_nulls().unique()})
     if not any(map(len, batches)) and set(ledger.skipped) <= {REPEATED_HEADERS}:
         raise NoJobsError(f"sacct shows no jobs in the last {days:,} days. {hidden or ''}".strip())
-    history = sacct_history(batches, None, ledger)
+    history = sacct_history(batches, timezone, ledger)
     # These come of asking in slices, and say nothing about the record.
     ours = (REPEATED_HEADERS, REPEATS, OUTDATED)
     skipped = {reason: count for reason, count in history.skipped.items() if reason not in ours}

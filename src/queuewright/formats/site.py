@@ -83,6 +83,8 @@ def complete_until(folder: Path) -> int | None:
     """The Unix time from which sacct may have something new. None for a site without jobs."""
     if not is_site(folder) or not (site := _manifest(folder)).months:
         return None
+    if site.epoch_s != 0:
+        raise InputError(f"The jobs in {folder} have a clock of their own. Use another folder.")
     return site.asked_until or max(part.latest for part in site.months.values())
 
 

@@ -58,7 +58,8 @@ def import_(
         if histories or reading.since or reading.until:
             jobs, asked_until = reading.history(histories, stage), None
         else:
-            jobs, asked_until = read_what_is_new(site, stage("Asking sacct for what is new"))
+            on_slice = stage("Asking sacct for what is new")
+            jobs, asked_until = read_what_is_new(site, reading.timezone, on_slice)
         stage(f"Adding to {site.name}")
         imported = import_history(jobs, site, asked_until=asked_until)
     common.show(results.of_import(jobs, imported, site))

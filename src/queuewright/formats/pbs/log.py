@@ -15,7 +15,9 @@ from queuewright.model.history import History
 CURE = "The server keeps its logs in server_priv/accounting. Give that folder, or a file of it."
 EARLIER = "other records of the same jobs"
 
-_RECORD = re.compile(r"[0-9]{1,4}[-/.][0-9][-0-9/.T :APM]{8,20};[A-Za-z];[^;]*;")
+_RECORD = re.compile(
+    r"[0-9]{1,4}[-/.][0-9][-0-9/.T :APM]{8,20};[A-Za-z];(license;|[^;]*;(\w+=|[^;]*$))"
+)
 _TIMES = {"submit": "ctime", "eligible": "etime", "start": "start", "end": "end"}
 _KEYS = (
     *("user", "group", "account", "project", "jobname", "queue", "resvname", "resvID"),
