@@ -92,6 +92,10 @@ def test_run_times_tell_the_unit_of_bare_limits(read, limit, unit):
     assert any(f"read as {unit}" in note for note in history.notes)
 
 
+def test_a_count_of_runs_is_not_a_run_time(read):
+    assert read("submit,start,end,Runs,cores\n1,2,62,1,4\n").jobs["run_s"].to_list() == [60]
+
+
 def test_memory_without_a_unit_is_left_out_with_a_note(read):
     history = read("submit,run_s,mem\n1,5,16\n")
     assert not history.has("mem_mb")
@@ -119,9 +123,12 @@ def test_jobs_that_never_started_still_run_or_lost_their_end(read):
 def test_parquet_may_hold_dates_and_durations(tmp_path, zone):
     submit = pl.Series([datetime.fromtimestamp(T, UTC)]).dt.convert_time_zone("Asia/Tokyo")
     columns = {"SubmitTime": submit.dt.replace_time_zone(zone), "Duration": timedelta(minutes=2)}
-    pl.DataFrame({"tags": [["a"]], **columns, "UID": 7}).write_parquet(tmp_path / "t")
+    cores = pl.Series(["4"], dtype=pl.Categorical)
+    pl.DataFrame({"tags": [["a"]], **columns, "UID": 7, "cores": cores}).write_parquet(
+        tmp_path / "t"
+    )
     jobs = read_history(tmp_path / "t", timezone="Asia/Tokyo").jobs
-    assert jobs.select("submit", "run_s", "user").rows() == [(T, 120, "7")]
+    assert jobs.select("submit", "run_s", "user", "cpus").rows() == [(T, 120, "7", 4)]
     with pytest.raises(InputError, match="`tags` holds List"):
         read_history(tmp_path / "t", mapping={"name": "tags"})
 

@@ -116,6 +116,12 @@ def test_the_records_of_a_job_make_its_runs(read, monkeypatch, chunk_chars):
     assert history.rows_read == len(lines)
 
 
+def test_a_job_whose_end_was_lost_does_not_run_for_ever(read):
+    lost = pbs("S", 1, **ADAS, start=0, asks_walltime="01:00:00")
+    history = read(lost + pbs("E", 2, 200_000, **ADAS, start=1, end=200_000))
+    assert history.skipped == {"jobs whose end is missing, long after their limit": 1}
+
+
 def test_an_array_is_its_tasks(read):
     parent = pbs("E", "4[].head", **ADAS, end=9).replace("end=", "start=0 end=")
     assert [

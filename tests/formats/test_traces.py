@@ -141,6 +141,8 @@ def test_the_official_schema_is_read(read, trace):
 def test_a_mapping_overrules_a_trace_that_a_table_resembles(read):
     jobs = read("submit_time,gpu_num,queue,duration\n1,8,long,60\n", mapping="partition=queue").jobs
     assert jobs.select("partition", "gpus").rows() == [("long", 8)]
+    jobs = read(SCHEMAS["Alibaba spot"][0] + "\n", mapping="cpus=worker_num").jobs
+    assert jobs.select("cpus", "gpus").rows() == [(4, 2)]
 
 
 @pytest.mark.parametrize("chunk_chars", [300, 2**20])

@@ -68,6 +68,7 @@ class Amounts(NamedTuple):
 
 def amounts(cells: pl.Series, unit: str, rows: pl.DataFrame, ledger: Ledger) -> Amounts:
     """`unit` is the ending of the name of what they give: `s` for `run_s`."""
+    cells = cells if cells.dtype.is_numeric() else cells.cast(pl.String)
     bare = cells.cast(pl.Float64, strict=False)
     if bare.null_count() == cells.null_count():
         return Amounts(bare.fill_nan(None) if bare.is_nan().any() else bare)

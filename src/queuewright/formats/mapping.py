@@ -17,6 +17,8 @@ NUMBERS = ("wait_s", *(name for name, dtype in JOB_SCHEMA.items() if dtype.is_nu
 @lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """`Run time (s)`, `run_time_s` and `RunTimeS` are one column."""
+    if name.lower() in ("runs", "waits", "limits"):  # plurals, and not seconds
+        return f"{name.lower()}_"
     return re.sub(r"[\W_]", "", name).lower()
 
 
@@ -110,7 +112,9 @@ WELL_KNOWN: Mapping[str, list[Formula]] = {
     + _any("time_limit_raw*60"),
     "nodes": _counts("node"),
     "min_nodes": _any("min_nodes"),
-    "cpus": _counts("cpu core proc processor") + _any("cpu_milli/1000 cpu") + _per_node("cpus"),
+    "cpus": _counts("cpu core proc processor slot")
+    + _any("cpu_milli/1000 cpu")
+    + _per_node("cpus"),
     "mem_mb": _measured("mem memory req_mem", _MEGABYTES, None),
     "gpus": _counts("gpu") + _per_node("gpus") + _any("gpu"),
     "gpu_type": _any("gpu_type gpu_model"),
@@ -120,7 +124,7 @@ WELL_KNOWN: Mapping[str, list[Formula]] = {
     "nice": _any("nice"),
     "site_factor": _any("site_factor"),
     "gpu_type_given": _any("gpu_type_given"),
-    "node_list": _any("node_list hosts"),
+    "node_list": _any("node_list host_list"),
     "tres": _any("alloc_tres req_tres tres"),
 }
 

@@ -2,29 +2,26 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 from queuewright.errors import InputError
 from queuewright.formats.clock import check_zone
-from queuewright.formats.layout import Layout, TableKind, head_lines
+from queuewright.formats.layout import head_lines
 from queuewright.formats.ledger import Ledger, NoJobsError
 from queuewright.formats.mapping import parse_mapping
 from queuewright.formats.pbs.log import is_pbs_log, read_pbs_log
 from queuewright.formats.period import Moment, within
-from queuewright.formats.recognise import PaiJobTable, Reader
+from queuewright.formats.recognise import Reader
 from queuewright.formats.runs import REPEATS, as_record, merged
 from queuewright.formats.site import is_site, read_site
-from queuewright.formats.source import open_bytes, text_chunks
+from queuewright.formats.source import chunks_of, head_of
 from queuewright.formats.traces import pai
 from queuewright.model.history import History
 
 MAX_FILES = 20_000
-_HEAD_CHARS = 2**16
 
 Place = str | os.PathLike[str]
 
@@ -70,23 +67,21 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _one(path: Path, reader: Reader) -> History:
-    try:
-        return read_site(path, reader.timezone) if is_site(path) else reader.read(path)
-    except PaiJobTable:
-        beside = [file for pattern in pai.BESIDE_JOBS for file in sorted(path.parent.glob(pattern))]
-        return _pai(_pai_layouts([path, *beside], reader), Ledger(str(path)))
+    return read_site(path, reader.timezone) if is_site(path) else reader.read(path)
 
 
 def _several(files: Sequence[Path], reader: Reader, place: str) -> History:
     """Days of a PBS log are one log, and PAI's tables one trace. Other files are merged."""
     ledger = Ledger(place, has_lines=False)
-    logs = dict.fromkeys(file for file in files if is_pbs_log(_head(file)))
+    logs = dict.fromkeys(file for file in files if is_pbs_log(head_lines(head_of(file))))
     others = [file for file in files if file not in logs]
-    if layouts := _pai_layouts(others, reader):
-        return _pai(layouts, ledger)
+    if tables := reader.pai_tables(others, ledger):
+        if unread := len(files) - len(tables):
+            ledger.notes.append(f"{unread:,} of the files are not needed, and were not read.")
+        return pai.pai_history(tables, ledger)
     histories = []
     if logs:
-        with closing(_text_of(*logs)) as chunks:
+        with closing(chunks_of(*logs)) as chunks:
             histories.append(read_pbs_log(chunks, reader.timezone, ledger))
     empty = 0
     for file in others:
@@ -97,9 +92,8 @@ def _several(files: Sequence[Path], reader: Reader, place: str) -> History:
         ledger.check_size(sum(len(history.jobs) for history in histories))
     if not histories:
         raise NoJobsError(f"{place}: No file in it has jobs, and it is not a site folder.")
-    return _merged(
-        histories, Path(place).name or place, [f"{empty:,} of the files had no jobs."] * bool(empty)
-    )
+    notes = [f"{empty:,} of the files had no jobs."] if empty else []
+    return _merged(histories, Path(place).name or place, notes)
 
 
 def _merged(histories: Sequence[History], source: str, notes: list[str]) -> History:
@@ -120,47 +114,3 @@ def _merged(histories: Sequence[History], source: str, notes: list[str]) -> Hist
         notes=(*dict.fromkeys(note for it in histories for note in it.notes), *notes),
         caveat=next(filter(None, (history.caveat for history in histories)), None),
     )
-
-
-def _head(file: Path) -> list[str]:
-    """Its first lines, if it is text. A pipe can be read only once, so it has none."""
-    if not file.is_file():
-        return []
-    ledger = Ledger(str(file))
-    with (
-        open_bytes(file, ledger) as stream,
-        closing(text_chunks(stream, ledger, _HEAD_CHARS)) as text,
-    ):
-        head = next(text, "")
-    return [] if "\0" in head else head_lines(head)
-
-
-def _text_of(*files: Path) -> Generator[str]:
-    for file in files:
-        ledger = Ledger(str(file))
-        with open_bytes(file, ledger) as stream, closing(text_chunks(stream, ledger)) as chunks:
-            yield from chunks
-        yield "\n"
-
-
-def _pai_layouts(files: Sequence[Path], reader: Reader) -> dict[Path, Layout]:
-    layouts = {
-        file: reader.layout(_head(file), Ledger(str(file)))
-        for file in files
-        if reader.columns is None
-    }
-    return {
-        file: layout
-        for file, layout in layouts.items()
-        if layout and layout.kind in pai.TABLES and not layout.kind.lacks(layout.names)
-    }
-
-
-def _pai(layouts: Mapping[Path, Layout], ledger: Ledger) -> History:
-    tables: dict[TableKind, pl.DataFrame] = {}
-    for file, layout in layouts.items():
-        if layout.kind in tables:
-            raise InputError(f"{file} is the second PAI table of its kind there. Keep one of each.")
-        with closing(_text_of(file)) as chunks:
-            tables[layout.kind] = pai.read_pai_table(chunks, layout, ledger)
-    return pai.pai_history(tables, ledger)

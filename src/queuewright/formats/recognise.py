@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
+import polars as pl
+
 from queuewright.errors import InputError
 from queuewright.formats.headerless import column_names, layout_if_it_fits, layout_of
 from queuewright.formats.jobcomp import read_jobcomp
@@ -20,7 +22,7 @@ from queuewright.formats.pbs.log import is_pbs_log, read_pbs_log
 from queuewright.formats.sacct import sacct_history
 from queuewright.formats.sacct_json import read_sacct_json
 from queuewright.formats.sacct_text import SACCT, SAVED_WITHOUT_HEADER, read_sacct_table
-from queuewright.formats.source import open_bytes, text_chunks
+from queuewright.formats.source import chunks_of, head_of, open_bytes, text_chunks
 from queuewright.formats.swf import is_swf, read_swf
 from queuewright.formats.traces import pai, philly
 from queuewright.formats.traces.supercloud import SUPERCLOUD, read_supercloud
@@ -29,10 +31,6 @@ from queuewright.model.history import History
 # Above JSON there may be a few lines of the command and its warnings.
 _ABOVE_JSON = re.compile(r'(?:[^{\n|]*\n){0,9}?(?= *(\{\s*["}]|\[\s*[\]{"]))')
 _JOBCOMP = re.compile(r"(?i)\s*JobId=[0-9]+ UserId=")
-
-
-class PaiJobTable(Exception):  # noqa: N818
-    """The file cannot be read without the tables beside it."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class Reader:
             return sacct_history(read_jobcomp(chunks, ledger), zone, ledger)
         if is_swf(lines):
             return read_swf(chunks, zone, ledger)
-        if layout := self.layout(lines, ledger):
+        if layout := self._layout(lines, ledger):
             return self._table(chunks, layout, ledger)
         if "\0" in head:
             raise ledger.error("It is not text. Unpack an archive, or save a workbook as CSV.")
@@ -84,13 +82,26 @@ class Reader:
             " column is which, as in --map submit=queued_at,run_s=minutes*60."
         )
 
+    def pai_tables(self, files: Sequence[Path], ledger: Ledger) -> dict[TableKind, pl.DataFrame]:
+        """The rows of those files that are tables of the PAI trace, which is read as a whole."""
+        tables: dict[TableKind, pl.DataFrame] = {}
+        for file in () if self.columns else files:
+            layout = self._layout(head_lines(head_of(file)), Ledger(str(file)))
+            if layout and layout.kind in pai.TABLES and not layout.kind.lacks(layout.names):
+                if layout.kind in tables:
+                    raise InputError(f"{file} is a second PAI table of its kind. Keep one of each.")
+                with closing(chunks_of(file)) as chunks:
+                    tables[layout.kind] = pai.read_pai_table(chunks, layout, ledger)
+        return tables
+
     @cached_property
     def _any_table(self) -> TableKind:
         return jobs_kind(self.mapping)
 
-    def layout(self, lines: Sequence[str], ledger: Ledger) -> Layout | None:
-        kinds = [self._any_table] if self.mapping else [SACCT, self._any_table]
-        layout = find_header(lines, kinds if self.mapping else [*kinds, SUPERCLOUD, *pai.TABLES])
+    def _layout(self, lines: Sequence[str], ledger: Ledger) -> Layout | None:
+        kinds = [SACCT, self._any_table, SUPERCLOUD, *pai.TABLES]
+        kinds = [self._any_table] if self.mapping else kinds
+        layout = find_header(lines, kinds)
         if self.columns is None:
             return layout or _well_known_layout(lines, ledger)
         names = column_names(self.columns)
@@ -114,10 +125,10 @@ class Reader:
             return sacct_history(read_sacct_table(chunks, layout, ledger), zone, ledger)
         if kind is SUPERCLOUD:
             return sacct_history(read_supercloud(chunks, layout, ledger), zone, ledger)
-        if kind is pai.JOB:
-            raise PaiJobTable
         if kind in pai.TABLES:
-            return pai.pai_history({kind: pai.read_pai_table(chunks, layout, ledger)}, ledger)
+            tables = {kind: pai.read_pai_table(chunks, layout, ledger)}
+            beside = pai.beside(Path(ledger.place)) if kind is pai.JOB else []
+            return pai.pai_history(tables | self.pai_tables(beside, ledger), ledger)
         return read_jobs_text(chunks, layout, self.mapping, zone, ledger)
 
 

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -53,6 +53,23 @@ def text_chunks(stream: io.BufferedReader, ledger: Ledger, chars: int = 0) -> Ge
                 return
             yield chunk
     raise ledger.error(f"It holds more than {MAX_TEXT_GB} GB of text. Save a shorter period.")
+
+
+def chunks_of(*files: Path, chars: int = 0) -> Generator[str]:
+    """The text of the files, one below the other."""
+    for file in files:
+        ledger = Ledger(str(file))
+        with open_bytes(file, ledger) as stream:
+            yield from text_chunks(stream, ledger, chars)
+        yield "\n"
+
+
+def head_of(file: Path) -> str:
+    """How it begins, if it is text. A pipe can be read only once, so it is not looked into."""
+    if not file.is_file():
+        return ""
+    with closing(chunks_of(file, chars=2**16)) as chunks:
+        return "" if "\0" in (head := next(chunks)) else head
 
 
 def line_blocks(chunks: Iterable[str], ledger: Ledger) -> Iterator[tuple[int, bytes]]:

@@ -29,6 +29,7 @@ _KEYS = (
 _PROGRESS = {"Q": 0, "S": 1, "R": 2, "E": 2}
 # Those that may say no more than that it stopped. D: deleted, A: aborted.
 _STOPS = {"R": "REQUEUED", "D": "CANCELLED", "A": "CANCELLED"}
+_LONGEST_OVERRUN_S = 86_400
 _TYPE, _ID = pl.col("type"), pl.col("job_id")
 
 
@@ -54,6 +55,10 @@ def read_pbs_log(chunks: Iterable[str], timezone: str | None, ledger: Ledger) ->
     if not parts:
         raise ledger.error("It has no jobs.")
     jobs = _stopped(_latest(joined(parts), ledger), pl.concat(stops))
+    # After a crash of the server, a job may have no further record. It did not run for ever.
+    overdue_s = pl.max_horizontal(pl.max(*_TIMES)) - pl.col("start") - pl.col("limit_s")
+    lost = (pl.col("state") == "RUNNING") & (overdue_s > _LONGEST_OVERRUN_S)
+    jobs = ledger.skip(jobs, {"jobs whose end is missing, long after their limit": lost})
     return attributes.pbs_history(jobs, timezone or machine_zone() or "UTC", ledger)
 
 
@@ -80,9 +85,10 @@ def _local_s() -> pl.Expr:
 def _offsets_s(records: pl.DataFrame, is_stop: pl.Expr, before: int | None) -> pl.Series:
     """How far the server's clock is ahead of UTC at each stop, and then at the batch's end.
 
-    A stop has only the local time, but a record of a start or an end has it in both forms.
+    A stop has only the local time, but the other records have theirs in both forms.
     """
-    unix_s = pl.when(_TYPE == "S").then("start").when(_TYPE == "E").then("end")
+    queued_s = pl.when(_TYPE == "Q").then(pl.col("qtime").cast(pl.Int64, strict=False))
+    unix_s = pl.when(_TYPE == "S").then("start").when(_TYPE == "E").then("end").otherwise(queued_s)
     offset_s = ((_local_s() - unix_s) / 900).round().cast(pl.Int64) * 900
     known = records.filter(is_stop | unix_s.is_not_null()).select(offset_s=offset_s, stop=is_stop)
     filled = known["offset_s"].forward_fill().backward_fill()

@@ -1,6 +1,7 @@
 """Alibaba's PAI trace of 2020: jobs, their tasks and their tags, in tables without headers."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import polars as pl
 
@@ -14,7 +15,6 @@ from queuewright.formats.table import joined, read_table
 from queuewright.model.history import History
 
 CURE = "Give the folder with pai_job_table.csv, pai_task_table.csv and pai_group_tag_table.csv."
-BESIDE_JOBS = ("pai_task_table*", "pai_group_tag_table*")
 
 _HASH = Column("[0-9a-f]{12,}", dtype=pl.String(), always_filled=True)
 _NUMBER = Column(r"[0-9][-+0-9.e]*", dtype=pl.String())
@@ -49,6 +49,10 @@ _INSTANCE = TableKind(
     lambda names: ["submit times and sizes, which PAI keeps in its job and task tables"],
 )
 TABLES = (JOB, TASK, TAG, _INSTANCE)
+
+
+def beside(job_table: Path) -> list[Path]:
+    return [*job_table.parent.glob("pai_task_table*"), *job_table.parent.glob("pai_group_tag*")]
 
 
 def read_pai_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.DataFrame:
