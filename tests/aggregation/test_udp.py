@@ -41,7 +41,8 @@ def in_threads(workers, arrays):
 def test_sums_are_exact_under_loss_duplicates_reordering_and_a_resize(scheme):
     first, second = jobs_of(3, 2)
     arrays = [gradients(3, 250, 61), gradients(2, 4001)]
-    jobs = [first, replace(second, start_s=0.1)]
+    # The first is slowed, so that it is still sending when the second comes.
+    jobs = [replace(first, link_gbps=308 * 8e-9 * 1000), replace(second, start_s=0.05)]
     with Fabric(jobs, 40, scheme, LOSSY, faults=FAULTS) as fabric:
         sums = all_reduce(fabric, arrays)
     for given, received in zip(arrays, sums, strict=True):
@@ -144,6 +145,8 @@ def _at_most(count, send):
 
 
 def test_mistakes_are_refused_and_no_process_is_left():
+    with pytest.raises(InputError, match="one address"):
+        Fabric(jobs_of(2), 8, host="")
     with Fabric(jobs_of(2), 8) as fabric:
         for arrays, cause in [
             ([[[1]]], "an array for each"),

@@ -38,12 +38,13 @@ def sentences(study: Study) -> list[str]:
     if (lead := study.outcomes[best].throughput / ours.throughput - 1) >= 0.005:
         said.append(f"One scheme does {lead:.1%} better here: {SCHEMES[best]}.")
     if study.target is not None:
+        most_tried = study.experiment.curve_pools[-1]
         pools = {
-            scheme: "more than was tried" if pool is None else f"{pool:,}"
+            scheme: f"over {most_tried:,}" if pool is None else f"{pool:,}"
             for scheme, pool in study.smallest_pools.items()
         }
         said.append(
-            f"The smallest pool that reaches {100 * study.target:g}% is {pools[study.mode]} with"
+            f"To reach {100 * study.target:g}% takes a pool of {pools[study.mode]} with"
             f" lending, {pools[BASELINE]} under ATP with rehash, and {pools['atp-cc']} with its"
             " congestion control."
         )

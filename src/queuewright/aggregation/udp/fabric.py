@@ -48,6 +48,8 @@ class Fabric:
     ) -> None:
         if not (0 < scale < 1e300 and 0 < timeout_s < 1e6):
             raise InputError("scale and timeout_s must be above zero, and finite.")
+        if host in ("", "0.0.0.0"):
+            raise InputError("host must be one address of this machine, which workers can reach.")
         if isinstance(scheme, str):
             scheme = mapping(scheme, jobs, pool, network, faults.seed)
         check_mapping(jobs, scheme, network)

@@ -19,7 +19,7 @@ def aggregate(
     pool: int | None = None,
     mode: Literal["fair", "weighted", "guaranteed", "throughput"] | None = None,
     target: str | None = None,
-    output: Annotated[tuple[Path, ...], OUTPUT] = (),
+    output: Annotated[tuple[Path, ...], OUTPUT, Parameter(show_default=False)] = (),
     shrink: float | None = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
     common: Common = Common(),
