@@ -24,6 +24,7 @@ from queuewright.formats.clock import is_zone
 from queuewright.formats.ledger import Ledger, NoJobsError
 from queuewright.formats.period import OUTSIDE, Moment, bounds, outside, within
 from queuewright.formats.runs import as_record, merged
+from queuewright.formats.table import joined
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import JOB_SCHEMA, History
 
@@ -120,7 +121,7 @@ def _history(
     unread = sum(part.jobs for part in parts) - sum(part.jobs for part in needed)
     origin = "taken from the log's header"
     history = History(
-        _jobs(folder, needed).rechunk(),
+        _jobs(folder, needed),
         source=folder.resolve().name,
         cluster=Cluster.flat(site.pool_cpus, origin=origin) if site.pool_cpus else None,
         skipped={OUTSIDE: unread} if unread else {},
@@ -237,7 +238,9 @@ def _jobs(folder: Path, parts: list[_Part]) -> pl.DataFrame:
             raise InputError(f"{path} is damaged. {cure}") from error
         if len(tables[-1]) != part.jobs:
             raise InputError(f"{path} does not hold the {part.jobs:,} jobs it should. {cure}")
-    return pl.concat(tables, how="diagonal_relaxed")
+    whole = pl.concat(tables, how="diagonal_relaxed")
+    tables.clear()
+    return joined([whole])
 
 
 @contextmanager

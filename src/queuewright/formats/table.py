@@ -55,7 +55,7 @@ def joined(parts: list[pl.DataFrame]) -> pl.DataFrame:
     """One frame of contiguous columns. The parts are used up, so that no row is held twice."""
     names = parts[0].columns
     return pl.DataFrame(
-        [pl.concat([part.drop_in_place(name) for part in parts], rechunk=True) for name in names]
+        [pl.concat([part.drop_in_place(name) for part in parts]).rechunk() for name in names]
     )
 
 

@@ -100,7 +100,8 @@ def _completed(jobs: pl.DataFrame) -> pl.DataFrame:
         jobs = jobs.with_row_index("job_id", offset=1)
 
     def typed(name: str, dtype: pl.DataType) -> pl.Expr:
-        if name not in jobs.columns:
+        # As a literal, a column of nulls takes no memory.
+        if name not in jobs.columns or jobs[name].null_count() == len(jobs) > 0:
             return pl.lit(None, dtype).alias(name)
         if dtype == pl.Categorical() and jobs[name].dtype != dtype:
             return pl.col(name).cast(pl.String).cast(dtype)

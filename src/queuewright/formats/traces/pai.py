@@ -1,6 +1,7 @@
 """Alibaba's PAI trace of 2020: jobs, their tasks and their tags, in tables without headers."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +18,7 @@ from queuewright.model.history import History
 CURE = "Give the folder with pai_job_table.csv, pai_task_table.csv and pai_group_tag_table.csv."
 
 _HASH = Column("[0-9a-f]{12,}", dtype=pl.String(), always_filled=True)
+_USER = replace(_HASH, dtype=pl.Categorical())
 _NUMBER = Column(r"[0-9][-+0-9.e]*", dtype=pl.String())
 _LABEL = Column(dtype=pl.Categorical())
 _OUTCOME = {
@@ -25,7 +27,7 @@ _OUTCOME = {
     "end_time": _NUMBER,
 }
 JOB = TableKind(
-    {"job_name": _HASH, "inst_id": _HASH, "user": _HASH, **_OUTCOME},
+    {"job_name": _HASH, "inst_id": _HASH, "user": _USER, **_OUTCOME},
     key,
     needing("job_name", "inst_id", "user", *_OUTCOME),
 )
@@ -36,7 +38,7 @@ TASK = TableKind(
     needing("job_name", "task_name", *_OUTCOME, *_PLAN),
 )
 TAG = TableKind(
-    {"inst_id": _HASH, "user": _HASH, **dict.fromkeys(["gpu_type_spec", "group"], _LABEL)}
+    {"inst_id": _HASH, "user": _USER, **dict.fromkeys(["gpu_type_spec", "group"], _LABEL)}
     | {"workload": Column()},
     key,
     needing("inst_id", "gpu_type_spec", "group"),
@@ -48,6 +50,7 @@ _INSTANCE = TableKind(
     key,
     lambda names: ["submit times and sizes, which PAI keeps in its job and task tables"],
 )
+_KEYS = {"job": "job_name", "inst_id": "inst_id"}
 TABLES = (JOB, TASK, TAG, _INSTANCE)
 
 
@@ -63,7 +66,9 @@ def read_pai_table(chunks: Iterable[str], layout: Layout, ledger: Ledger) -> pl.
         rows = rows.with_columns(it.bare.alias(name) for name, it in numbers.items())
         if odd := [it.unreadable for it in numbers.values() if it.unreadable is not None]:
             rows = ledger.reject(rows, {"rows with an unreadable number": pl.any_horizontal(odd)})
-        parts.append(rows)
+        # Long ids take most of the memory, and joining on numbers is several times as fast.
+        keys = {new: pl.col(name).hash() for new, name in _KEYS.items() if name in rows}
+        parts.append(rows.with_columns(**keys))
     return joined(parts)
 
 
@@ -95,8 +100,8 @@ def _tasks_by_job(tasks: pl.DataFrame) -> pl.DataFrame:
     if "inst_num" not in tasks:
         tasks = tasks.with_columns(inst_num=1)
     count, given = pl.col("inst_num").fill_null(1), pl.col("gpu_type")
-    jobs = tasks.group_by("job_name", maintain_order=True).agg(
-        pl.first("status", "line"),
+    jobs = tasks.group_by("job", maintain_order=True).agg(
+        pl.first("job_name", "status", "line"),
         start=pl.min("start_time"),
         end=pl.max("end_time"),
         cpus=(count * pl.col("plan_cpu")).sum() / 100,
@@ -108,11 +113,11 @@ def _tasks_by_job(tasks: pl.DataFrame) -> pl.DataFrame:
         is_mixed=given.to_physical().min() < given.to_physical().max(),
     )
     mixed = (
-        tasks.join(jobs.filter("is_mixed"), on="job_name", how="semi")
-        .group_by("job_name")
+        tasks.join(jobs.filter("is_mixed"), on="job", how="semi")
+        .group_by("job")
         .agg(gpu_type_given=given.cast(pl.String).drop_nulls().unique().sort().str.join(","))
     )
-    return jobs.update(mixed.cast({"gpu_type_given": pl.Categorical}), on="job_name")
+    return jobs.update(mixed.cast({"gpu_type_given": pl.Categorical}), on="job")
 
 
 def _with_submissions(
@@ -120,9 +125,9 @@ def _with_submissions(
 ) -> pl.DataFrame:
     """A job's start_time is its submission, and its first task's is its start."""
     jobs = jobs.rename({"start_time": "submit"}).join(
-        launches.drop("status", "line"), on="job_name", how="left", maintain_order="left"
+        launches.drop("job_name", "status", "line"), on="job", how="left", maintain_order="left"
     )
-    if orphans := len(launches) - jobs["job_name"].filter(jobs["cpus"].is_not_null()).n_unique():
+    if orphans := len(launches) - jobs["job"].filter(jobs["cpus"].is_not_null()).n_unique():
         ledger.notes.append(
             f"The tasks of {orphans:,} jobs are not read: the job table lacks them."
         )
