@@ -222,4 +222,5 @@ def _folded(lists: pl.Series, drawn: dict[str, str]) -> pl.DataFrame:
 
 
 def _without_names(note: str) -> str:
-    return re.sub("(?s)`.*`", "(a name)", note)
+    """A name may hold a backtick itself, so all from the first to the last one goes."""
+    return re.sub("(?s)`.*`", "(left out)", note)
