@@ -133,7 +133,7 @@ def test_clusters_are_not_mixed(read):
     history = read(table({"Cluster": "west"}, {"Cluster": "east"}, {"Cluster": "east"}))
     assert history.jobs["job_id"].to_list() == ["2", "3"]
     assert history.skipped == {"jobs of other clusters": 1}
-    assert "Only `east`" in history.notes[0]
+    assert "was read: `east`" in history.notes[0]
     assert "--clusters=west" in history.notes[0]
 
 

@@ -194,7 +194,7 @@ def _one_cluster(jobs: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
     counts = clusters.cast(pl.String).value_counts().sort("count", "cluster", descending=True)
     kept, *others = counts["cluster"].head(10)
     ledger.notes.append(
-        f"The file mixes clusters. Only `{kept}`, which has the most jobs, was read, and not"
+        f"The file mixes clusters, and only the one with most jobs was read: `{kept}`, and not"
         f" `{', '.join(others)}`. To read another, save it with `sacct --clusters={others[0]}`."
     )
     return ledger.skip(jobs, {"jobs of other clusters": pl.col("cluster") != kept})
