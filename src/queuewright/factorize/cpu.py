@@ -3,14 +3,15 @@
 from queuewright.factorize.grid import LOOKAHEAD, Share
 from queuewright.factorize.machine import add, dot, load, prefetch, store, times
 from queuewright.factorize.ring import Seat, block_at, may_take, pass_on, wait_for
-from queuewright.factorize.state import PROBE, Floats, Leg, Rating, Side, single
+from queuewright.factorize.state import MOST_ERROR, PROBE, Floats, Leg, Rating, Side, single
 from queuewright.jit import ONE, inline, kernel, unsigned
 from queuewright.records import Table
 
-BATCH = 16
-
 
 class CpuWorker:
+    in_hand = 2
+    """Nothing is copied between threads, and fewer blocks give each user longer batches."""
+
     def run(self, seat: Seat, share: Share, leg: Leg, squares: Floats) -> float:
         step, steps, waited_s = 0, len(leg.paces) * seat.blocks, 0.0
         while step < steps:
@@ -48,10 +49,11 @@ def train(
     """
     users, items, pace = leg.users, leg.items, leg.paces[epoch]
     step, bias_step, decay, bias_decay = pace.step, pace.bias_step, pace.decay, pace.bias_decay
+    batch = unsigned(pace.batch)
     at, zero, one, total = unsigned(first), single(0), single(1), 0.0
     while at < unsigned(last):
         _fetch(ratings[at + unsigned(LOOKAHEAD)], users, items)
-        u, end = ratings[at].user, min(at + unsigned(BATCH), unsigned(last))
+        u, end = ratings[at].user, min(at + batch, unsigned(last))
         user, p = users.terms[u], load(users.rows, u)
         bias, stride = user.bias, step * user.step
         moved, errors, batch_squares, count = p, zero, zero, zero
@@ -67,6 +69,7 @@ def train(
                 squares[epoch, 1] += error * error
                 if not pace.learns_probes:
                     continue
+            error = min(max(error, single(-MOST_ERROR)), single(MOST_ERROR))
             pull = item.step * error
             store(items.rows, i, add(times(one - decay * item.decay, q), times(step * pull, p)))
             item.bias = (one - bias_decay * item.bias_decay) * item.bias + bias_step * pull

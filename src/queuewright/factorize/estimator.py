@@ -2,10 +2,7 @@
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -17,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
 from queuewright.errors import InputError
-from queuewright.factorize import inputs, store
+from queuewright.factorize import extras, inputs, store
 from queuewright.factorize.cpu import CpuWorker
 from queuewright.factorize.ids import UNSEEN, Index
 from queuewright.factorize.model import Model
@@ -106,7 +103,7 @@ class MatrixFactorization(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 ends with the whole model.
             progress: Is called now and then with the epochs done, and those now planned.
         """
-        with _ranks_of(comm) as ranks:
+        with extras.ranks_of(comm) as ranks:
             with ranks.together():
                 self._check(checkpoint_every)
                 triples = inputs.ratings_of(X, y)
@@ -170,8 +167,9 @@ class MatrixFactorization(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a saved model, or a checkpoint."""
         saved = store.read(Path(path))
-        estimator = cls()
-        estimator.set_params(**saved.parameters)
+        if not saved.parameters.keys() <= cls().get_params().keys():
+            raise InputError(f"{path} is damaged: it has settings that this release lacks.")
+        estimator = cls(**saved.parameters)
         estimator._fitted = saved.model, saved.history
         return estimator
 
@@ -259,15 +257,9 @@ class MatrixFactorization(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             _require("random_state", self.random_state, Integral, 0, math.inf)
 
     def _workers(self, ratings: int) -> list[Worker]:
-        gpus: list[Worker] = []
         if not isinstance(self.gpus, Sequence | np.ndarray):
             raise InputError(f'gpus must be a list of device numbers, or "all", not {self.gpus!r}.')
-        if len(self.gpus):
-            gpu = _extra("gpu", needs="numba_cuda", extra="cuda")
-            devices = gpu.device_count()
-            for device in range(devices) if str(self.gpus) == "all" else self.gpus:
-                _require("Each of gpus", device, Integral, 0, devices - 1)
-                gpus.append(gpu.GpuWorker(device))
+        gpus = extras.gpu_workers(self.gpus) if len(self.gpus) else []
         threads = self.n_workers
         if threads is None:
             # Each GPU keeps one core busy with its copies.
@@ -306,22 +298,3 @@ def _array(name: str, value: Any, shape: tuple[int, ...], least: float, wanted: 
     ):
         raise InputError(f"{name} must be {wanted}.")
     return numbers.astype(np.float64)
-
-
-def _extra(module: str, needs: str, extra: str) -> Any:
-    if not find_spec(needs):
-        raise InputError(f'This needs an extra: pip install "queuewright[{extra}]"')
-    return import_module(f"queuewright.factorize.{module}")
-
-
-@contextmanager
-def _ranks_of(comm: "MPI.Comm | None") -> Iterator[Alone]:
-    """A copy of the communicator keeps our messages apart from the caller's."""
-    if comm is None or comm.Get_size() == 1:
-        yield Alone()
-        return
-    own = comm.Dup()
-    try:
-        yield _extra("mpi", needs="mpi4py", extra="mpi").Ranks(own)
-    finally:
-        own.Free()

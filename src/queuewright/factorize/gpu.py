@@ -1,4 +1,4 @@
-"""A worker on one GPU: a warp for each rating, and three blocks in flight on their own streams."""
+"""A worker on one GPU: three blocks in flight, each on its own stream."""
 
 import math
 import threading
@@ -10,72 +10,16 @@ import numpy as np
 from numba import cuda
 
 from queuewright.errors import InputError
+from queuewright.factorize.gpu_kernel import LANES, train_block
 from queuewright.factorize.grid import Share
-from queuewright.factorize.ring import IN_HAND, Seat, block_at, has_arrived, publish, wait_for
-from queuewright.factorize.state import PROBE, Array, Floats, Leg, Rating, single
+from queuewright.factorize.ring import IN_FLIGHT, Seat, block_at, has_arrived, publish, wait_for
+from queuewright.factorize.state import Array, Floats, Leg
 
-LANES = 1 if cuda.config.ENABLE_CUDASIM else 32
-"""The threads of a warp. The simulator cannot shuffle among them."""
 _WARPS_PER_BLOCK = 4
 _MOST_WARPS = 8192
 _FEWEST_RATINGS_PER_WARP = 32
-_BIAS, _STEP, _DECAY, _BIAS_DECAY = range(4)
 _LAUNCHING = threading.Lock()
 """The simulator runs one kernel at a time. On a device, a launch returns at once."""
-
-
-def train_block(
-    ratings: Any,
-    first_user: int,
-    user_factors: Any,
-    user_terms: Any,
-    first_item: int,
-    item_factors: Any,
-    item_terms: Any,
-    pace: tuple[float, float, float, float, bool],
-    squares: Any,
-) -> None:
-    """Plain gradient descent. Each warp walks its own stretch, and each lane has some factors.
-
-    Warps may meet on a row, so changes are added atomically, and none is lost.
-    """
-    step, bias_step, decay, bias_decay, learns_probes = pace
-    lane, warp = cuda.threadIdx.x, cuda.blockIdx.x * cuda.blockDim.y + cuda.threadIdx.y
-    warps, width = cuda.gridDim.x * cuda.blockDim.y, user_factors.shape[1]
-    total = single(0)
-    for at in range(len(ratings) * warp // warps, len(ratings) * (warp + 1) // warps):
-        is_probe = ratings[at]["item"] >= PROBE
-        u, i = ratings[at]["user"] - first_user, ratings[at]["item"] % PROBE - first_item
-        user, item = user_terms[u], item_terms[i]
-        score = user[_BIAS] + item[_BIAS] if lane == 0 else single(0)
-        for f in range(lane, width, LANES):
-            score += user_factors[u, f] * item_factors[i, f]
-        apart = LANES // 2
-        while apart:
-            score += cuda.shfl_xor_sync(0xFFFFFFFF, score, apart)
-            apart //= 2
-        error = ratings[at]["value"] - score
-        if not is_probe:
-            total += error * error
-        elif lane == 0:
-            cuda.atomic.add(squares, 1, error * error)
-        if is_probe and not learns_probes:
-            continue
-        user_pull, item_pull = user[_STEP] * error, item[_STEP] * error
-        user_loss, item_loss = decay * user[_DECAY], decay * item[_DECAY]
-        for f in range(lane, width, LANES):
-            p, q = user_factors[u, f], item_factors[i, f]
-            cuda.atomic.add(user_factors, (u, f), step * user_pull * q - user_loss * p)
-            cuda.atomic.add(item_factors, (i, f), step * item_pull * p - item_loss * q)
-        if lane == 0:
-            user_shrink = bias_decay * user[_BIAS_DECAY] * user[_BIAS]
-            item_shrink = bias_decay * item[_BIAS_DECAY] * item[_BIAS]
-            cuda.atomic.add(user_terms, (u, _BIAS), bias_step * user_pull - user_shrink)
-            cuda.atomic.add(item_terms, (i, _BIAS), bias_step * item_pull - item_shrink)
-    if lane == 0:
-        cuda.atomic.add(squares, 0, total)
-
-
 _kernel = cuda.jit(fastmath=True)(train_block)
 
 
@@ -99,13 +43,15 @@ class _Bay:
         largest = leg.block(int(np.diff(leg.block_edges).argmax()))
         return cls(
             cuda.stream(),
-            cuda.event(timing=False),
+            cuda.event(),
             [cuda.pinned_array(part.shape, np.float32) for part in largest],
             [cuda.device_array(part.shape, np.float32) for part in largest],
         )
 
 
 class GpuWorker:
+    in_hand = IN_FLIGHT
+
     def __init__(self, device: int) -> None:
         self._device = device
         self._share: Share | None = None
@@ -130,12 +76,12 @@ class GpuWorker:
     def _take(self, share: Share, leg: Leg) -> None:
         """Ratings stay on the device from leg to leg, in one array for each block."""
         tiles = np.arange(len(share.first)).reshape(len(leg.block_edges) - 1, -1)
-        ratings = cast(Array, share.ratings).view(Rating.dtype)
+        ratings = cast(Array, share.ratings)
         self._ratings: list[Any] = []
         for block in tiles:
             parts = [ratings[share.first[tile] : share.last[tile]] for tile in block]
             self._ratings.append(cuda.to_device(np.concatenate(parts)))
-        self._bays = [_Bay.for_blocks(leg) for _ in range(IN_HAND)]
+        self._bays = [_Bay.for_blocks(leg) for _ in range(IN_FLIGHT)]
         self._share = share
 
     def _pipeline(self, seat: Seat, leg: Leg, first_user: int) -> float:
@@ -143,7 +89,7 @@ class GpuWorker:
         flying: deque[int] = deque()
         waited_s = 0.0
         for step in range(len(leg.paces) * seat.blocks):
-            while len(flying) == IN_HAND or (flying and not has_arrived(seat, step)):
+            while len(flying) == IN_FLIGHT or (flying and not has_arrived(seat, step)):
                 self._land(seat, leg, flying.popleft())
             waited_s += wait_for(seat, step)
             self._launch(seat, leg, step, first_user)
@@ -153,7 +99,7 @@ class GpuWorker:
         return waited_s
 
     def _launch(self, seat: Seat, leg: Leg, step: int, first_user: int) -> None:
-        block, epoch, bay = block_at(seat, step), step // seat.blocks, self._bays[step % IN_HAND]
+        block, epoch, bay = block_at(seat, step), step // seat.blocks, self._bays[step % IN_FLIGHT]
         ratings, parts = self._ratings[block], leg.block(block)
         if not len(ratings):
             return
@@ -171,7 +117,7 @@ class GpuWorker:
         launch = math.ceil(warps / per_block), (LANES, per_block), bay.stream
         users = first_user, *self._users
         items = int(leg.block_edges[block]), *(on_device for _, on_device in copies)
-        pace = tuple(cast(Any, leg.paces[epoch]))
+        pace = tuple(cast(Any, leg.paces[epoch]))[:-1]  # no batches here
         with _LAUNCHING:
             _kernel[launch](ratings, *users, *items, pace, self._squares[epoch])
         bay.computed.record(bay.stream)
@@ -179,7 +125,7 @@ class GpuWorker:
             on_device.copy_to_host(pinned, bay.stream)
 
     def _land(self, seat: Seat, leg: Leg, step: int) -> None:
-        block, bay = block_at(seat, step), self._bays[step % IN_HAND]
+        block, bay = block_at(seat, step), self._bays[step % IN_FLIGHT]
         if len(self._ratings[block]):
             bay.stream.synchronize()
             for part, pinned in zip(leg.block(block), bay.pinned, strict=True):

@@ -93,7 +93,7 @@ class Grid:
         pool: Executor,
         threads: int,
     ) -> None:
-        """Two counting sorts: into cells, and within each. Every user in `columns` is among `users`."""
+        """Two counting sorts: into cells, and within each. `users` has all those of `columns`."""
         count, tiles = len(columns.values), len(tile_edges) - 1
         groups = max(_FEWEST_GROUPS, _GROUPS_PER_WORKER * threads)
         group_bits = (len(users) // (2 * groups)).bit_length()

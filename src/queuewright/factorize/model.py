@@ -11,6 +11,8 @@ from queuewright.factorize.state import Array, Floats, Side
 from queuewright.jit import kernel
 from queuewright.records import Indices
 
+_WORTH_THREADS = 2**22
+
 
 @dataclass(frozen=True)
 class Model:
@@ -30,9 +32,8 @@ class Model:
     def is_finite(self, pool: Executor) -> bool:
         arrays = [*self.users.part(slice(None)), *self.items.part(slice(None))]
         halves = [half for numbers in arrays for half in np.array_split(numbers.reshape(-1), 2)]
-        return all(
-            pool.map(_is_finite, halves) if arrays[0].size > 2**22 else map(_is_finite, halves)
-        )
+        each = pool.map if arrays[0].size > _WORTH_THREADS else map
+        return all(each(_is_finite, halves))
 
 
 @kernel

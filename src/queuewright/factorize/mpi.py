@@ -10,7 +10,7 @@ from mpi4py import MPI
 from queuewright.errors import InputError
 from queuewright.factorize.grid import Columns
 from queuewright.factorize.ranks import Alone
-from queuewright.factorize.ring import IN_HAND, Seat, block_at, publish, read
+from queuewright.factorize.ring import Seat, block_at, publish, read
 from queuewright.factorize.state import Array, Floats, Leg, Side
 from queuewright.records import Ints
 
@@ -131,7 +131,9 @@ class _Relay:
         self._sending = [request for request in self._sending if not request.Test()]
 
     def _receive(self) -> bool:
-        factors, terms = self._leg.block(block_at(self._first, self._received + IN_HAND))
+        factors, terms = self._leg.block(
+            block_at(self._first, self._received + self._first.in_hand)
+        )
         if self._receiving is None:
             self._arrival = np.empty(factors.size + terms.size, np.float32)
             self._receiving = self._comm.Irecv(self._arrival, self._source)

@@ -105,5 +105,5 @@ def _checksum(columns: Columns) -> int:
     total = unsigned(0)
     for i in range(len(columns.users)):
         pair = mix(columns.users[i] << 32 | columns.items[i])
-        total += mix(pair ^ np.float64(columns.values[i]).view(np.uint64))
+        total += mix(pair ^ unsigned(int(np.float64(columns.values[i]).view(np.int64))))
     return total

@@ -25,32 +25,34 @@ from queuewright.records import Ints, Table
 class Constants(NamedTuple):
     """Found by `benchmarks/factorize_defaults.py`."""
 
-    step: float = 0.34
-    step_offset: float = 7.0
-    step_power: float = 0.2
+    step: float = 0.27
+    step_offset: float = 9.5
+    step_power: float = 0.15
     """A row with n ratings takes steps of `step * (1 + n / step_offset) ** -step_power`."""
-    most_travel: float = 60.0
+    most_travel: float = 47.0
     """Less, so that they add up to no more than this in an epoch. Otherwise a popular item would
     lose its factors to the penalty before the users had learned from them."""
-    bias_step: float = 0.22
-    bias_prior: float = 6.0
+    bias_step: float = 0.17
+    bias_prior: float = 6.1
     """In ratings of the mean, if all were noise."""
-    threshold: float = 0.48
-    decay_power: float = 0.31
+    threshold: float = 0.37
+    decay_power: float = 0.36
     """How much more the rows with few ratings are penalised."""
-    start: float = 0.3
-    start_offset: float = 10.0
+    start: float = 0.14
+    start_offset: float = 11.0
     """An item with n ratings starts with factors of length `start * sqrt(n / (n + offset))`."""
 
 
 TUNED = Constants()
-FIRST_LOOK = 3
+FIRST_LOOK = 4
 LOOK_EVERY = 2
 """While the step is held, the ring pauses after so many epochs, to see how the error has moved."""
-MOST_HELD = 101
-LEVEL = 0.97
-"""The error is level once an epoch leaves this much of it."""
+MOST_HELD = 100
+STEEP = 0.03
+"""The step is held while an epoch takes this share off the error, or half of it and rising."""
 PATIENCE = 2
+MOST_BATCH = 16
+_BATCH_REACH = 1.7
 _FEWEST_UPDATES = 200_000
 """Small tables are held for longer, which costs them next to nothing."""
 _LEAST_NOISE = 0.01
@@ -64,6 +66,12 @@ class History:
     probes: list[float] = field(default_factory=list)
     halvings: int = 0
     """How often training has diverged, and begun again with half the step."""
+
+    def add(self, squares: Floats, counts: Ints) -> None:
+        """Of ordinary ratings and of probes. If one kind is lacking, the other stands in."""
+        for errors, kind in ((self.training, 0), (self.probes, 1)):
+            measured = kind if counts[kind] else 1 - kind
+            errors += np.sqrt(squares[:, measured] / counts[measured]).tolist()
 
 
 @dataclass(frozen=True)
@@ -88,11 +96,11 @@ class Schedule:
         errors = history.probes
         for held in range(FIRST_LOOK, MOST_HELD + 1, LOOK_EVERY):
             if held * self.ratings >= _FEWEST_UPDATES and (
-                held > len(errors) or not _LEAST_NOISE < errors[held - 1] < LEVEL * errors[held - 2]
+                held > len(errors) or not _is_falling(*errors[held - 3 : held])
             ):
                 break
-        total = min(2 * held + 1, self.n_epochs or MOST_HELD * 3)
-        held = min(held, total // 2)
+        total = min(2 * held - 1, self.n_epochs or 2 * held)
+        held = min(held, (total + 1) // 2)
         if self.validation_fraction:
             for done in range(held + PATIENCE + 1, min(len(errors), total) + 1):
                 if min(errors[done - PATIENCE : done]) >= errors[done - PATIENCE - 1]:
@@ -113,7 +121,18 @@ class Schedule:
         paces["decay"] = paces["step"] * self.regularization * noise
         paces["bias_decay"] = paces["bias_step"] * self.regularization * noise**2
         paces["learns_probes"] = done >= held and not self.validation_fraction
+        # A batch overshoots if its steps, times the variance that the factors explain, pass two.
+        reach = paces["step"] * TUNED.step * max(1 - noise**2, 0.1)
+        paces["batch"] = np.clip(_BATCH_REACH / reach, 1, MOST_BATCH)
         return paces
+
+
+def _is_falling(first: float, second: float, third: float) -> bool:
+    """Factors grow from near zero, so on sparse data the error can pause before it plunges."""
+    if min(first, second, third) <= _LEAST_NOISE:
+        return False
+    before, now = 1 - second / first, 1 - third / second
+    return now > STEEP or now > max(before, STEEP / 2)
 
 
 def _noise(history: History, epochs: int) -> float:

@@ -22,6 +22,8 @@ Array = NDArray[Any]
 single = cast(Callable[[float], float], np.float32)
 
 
+MOST_ERROR = 5.0
+"""A larger error pulls no harder, so that a wild rating cannot throw the factors off."""
 PROBE = 2**31
 """Added to the item of a rating that is scored before it is learned from, if it ever is."""
 
@@ -50,6 +52,8 @@ class Pace(Record):
     decay: F32
     bias_decay: F32
     learns_probes: Flag
+    batch: U32
+    """The most ratings that a CPU worker takes for one change of a user."""
 
 
 class Side(NamedTuple):

@@ -14,7 +14,8 @@ from queuewright.factorize.grid import Coding, Columns, Grid, Share, cache_bytes
 from queuewright.factorize.model import Model
 from queuewright.factorize.problem import Problem
 from queuewright.factorize.ranks import Alone
-from queuewright.factorize.ring import IN_HAND, Seat, StoppedError
+from queuewright.factorize.ring import IN_FLIGHT, Seat, StoppedError
+from queuewright.factorize.schedule import MOST_BATCH
 from queuewright.factorize.state import Floats, Leg, Pace, Side
 from queuewright.factorize.tour import shortest_ring
 from queuewright.records import Table
@@ -27,6 +28,9 @@ _WORTH_MOVING = 1.03
 
 
 class Worker(Protocol):
+    in_hand: int
+    """The fewest blocks that it needs, so as not to wait."""
+
     def run(self, seat: Seat, share: Share, leg: Leg, squares: Floats) -> float:
         """Take every step of the leg, and give the seconds spent waiting for blocks.
 
@@ -48,6 +52,7 @@ class Team:
         order = range(len(workers)) if local_costs is None else shortest_ring(local_costs)
         self._workers = [workers[i] for i in order]
         self._pool, self._ranks, self._link_costs = pool, ranks, link_costs
+        self._in_hand = IN_FLIGHT if ranks.size > 1 else max(each.in_hand for each in workers)
         self._measuring = speeds is None
         self.speeds = np.ones(len(workers)) if speeds is None else speeds[order]
         """Of this process's workers, in the order of the ring."""
@@ -59,7 +64,7 @@ class Team:
             if self._measuring:
                 self.speeds = self._try_out(model)
         speeds = ranks.gather(self.speeds)
-        blocks = IN_HAND * sum(map(len, speeds))
+        blocks = self._in_hand * sum(map(len, speeds))
         # Half of the cache is left to the users and the ratings that stream through it.
         tile_bytes = min(ranks.gather(np.array([cache_bytes() // 2])))[0]
         tiles_per_block = math.ceil(model.items.rows.nbytes / blocks / tile_bytes)
@@ -108,25 +113,19 @@ class Team:
         for rank in range(self._ranks.size):
             self._ranks.spread(model.users, slice(*self._user_edges[rank : rank + 2]), rank)
         for position, rank in enumerate(self._rank_of_seat):
-            first = ring.first_block(position, len(self._rank_of_seat))
-            self._ranks.spread(
-                model.items, slice(*self._block_edges[[first, first + IN_HAND]]), rank
-            )
+            first = ring.first_block(position, len(self._rank_of_seat), self._in_hand)
+            rows = slice(*self._block_edges[[first, first + self._in_hand]])
+            self._ranks.spread(model.items, rows, rank)
 
     def _seats(self) -> list[Seat]:
         stop, *links = ring.counters(len(self._workers) + 2)
         if self._ranks.size == 1:
             links[0] = links[-1]
-        first, everyone = self._rank_of_seat.index(self._ranks.rank), len(self._rank_of_seat)
+        first, seats = self._rank_of_seat.index(self._ranks.rank), len(self._rank_of_seat)
+        starts = [ring.first_block(first + i, seats, self._in_hand) for i in range(len(links) - 1)]
         return [
-            Seat(
-                links[i],
-                links[i + 1],
-                stop,
-                ring.first_block(first + i, everyone),
-                IN_HAND * everyone,
-            )
-            for i in range(len(self._workers))
+            Seat(links[i], links[i + 1], stop, start, seats * self._in_hand, self._in_hand)
+            for i, start in enumerate(starts)
         ]
 
     def _rebalance(self, busy_s: Floats) -> None:
@@ -144,22 +143,19 @@ class Team:
         count = min(_TRIAL_RATINGS, user_rows * item_rows)
         draw = np.random.default_rng(0).integers
         users, items = (draw(rows, size=count, dtype=np.uint32) for rows in (user_rows, item_rows))
-        edges = np.linspace(0, item_rows, IN_HAND + 1, dtype=np.int64)
+        edges = np.linspace(0, item_rows, IN_FLIGHT + 1, dtype=np.int64)
         columns = Columns(users, items, np.zeros(count, np.float32))
-        (share,) = Grid(
-            columns, Coding(0.0, 1.0, 0.0), range(user_rows), edges, self._pool, 1
-        ).shares(np.ones(1))
+        grid = Grid(columns, Coding(0.0, 1.0, 0.0), range(user_rows), edges, self._pool, 1)
+        (share,), standstill = grid.shares(np.ones(1)), records.zeros(Pace, 1)
+        standstill["batch"] = MOST_BATCH
 
         def speed(worker: Worker) -> float:
             sides = (Side.zeros(rows, model.n_factors) for rows in (user_rows, item_rows))
-            leg = Leg(next(sides), next(sides), edges, records.zeros(Pace, 1))
+            leg = Leg(next(sides), next(sides), edges, standstill)
             seconds: list[float] = []
             # The first run compiles, and fills the caches.
             while sum(seconds[1:]) < _TRIAL_S:
-                link, stop = ring.counters(2)
-                seconds.append(
-                    _work(worker, Seat(link, link, stop, 0, IN_HAND), share, np.zeros((1, 2)), leg)
-                )
+                seconds.append(_work(worker, ring.alone(IN_FLIGHT), share, np.zeros((1, 2)), leg))
             return count / float(np.median(seconds[1:]))
 
         return np.array(list(self._pool.map(speed, self._workers)))
@@ -185,10 +181,10 @@ def _attend(
     progress: Callable[[float], None],
 ) -> None:
     """Until the workers are done: carry blocks between ranks, and say how many epochs have run."""
+    began = time.perf_counter()
     while True:
-        carrying = relay is not None and relay()
-        if carrying:
-            ring.nap(0.001)
+        if relay and relay():
+            ring.nap((time.perf_counter() - began) / 20)
         elif not wait(running, timeout=0.1).not_done:
             return
         progress(min(ring.read(seat.outbox) for seat in seats) / seats[0].blocks)

@@ -119,15 +119,10 @@ class Training:
         planned = self._schedule.phases(history)[1]
         squares = self.team.run(model, paces, lambda more: self.progress(done + more, planned))
         counts = np.array([self._schedule.ratings - self.team.probes, self.team.probes])
-        # With few ratings there may be none of one kind. The other kind then stands in.
-        training, probes = np.sqrt(squares / np.maximum(counts, 1)).T[
-            np.where(counts, [0, 1], [1, 0])
-        ]
         if not (squares.sum(axis=1) < counts.sum() * _DIVERGED**2).all():
             self._begin_again()
             return
-        history.training += training.tolist()
-        history.probes += probes.tolist()
+        history.add(squares, counts)
         done, planned = len(history.training), self._schedule.phases(history)[1]
         saving = self.checkpoint and (done % self.checkpoint_every == 0 or done == planned)
         if saving or done == planned:
