@@ -12,6 +12,7 @@ SAME = {
     "CSV": "userId,movieId,rating,timestamp\n1,10,4.5,9\n2,10,3,9\n2,30,-1,9\n",
     "TSV without a header": "1\t10\t4.5\t9\n2\t10\t3\t9\n2\t30\t-1\t9",
     "MovieLens": "1::10::4.5::9\n2::10::3::9\n2::30::-1::9\n",
+    "ids with a point": "1.0,10.0,4.5\n2.0,10.0,3.0\n2.0,30.0,-1.0\n",
     "LIBMF": "1 10 4.5\n2 10 3\n2 30 -1\n",
     "aligned": "  1\t 10  4.5 \n  2  10    3\n\n  2  30 -1e0\n",
     "columns in another order": "Rating,Item ID,User ID\r\n4.5,10,1\r\n3,10,2\r\n-1,30,2\r\n",

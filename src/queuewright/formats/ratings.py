@@ -230,7 +230,10 @@ def _checked(cells: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
 
 def _ids(column: pl.Series) -> pl.Series:
     """Numbers only if they would be written back the same, so that 007 stays apart from 7."""
-    text = column if column.dtype.is_integer() else column.cast(pl.String)
+    if not (text := column).dtype.is_integer():
+        text = column.cast(pl.String)
+        if text.str.contains(".0", literal=True).any():  # a frame has kept them as floats
+            text = text.str.replace(r"^(-?[0-9]+)\.0+$", "$1")
     numbers = text.cast(pl.Int64, strict=False)
     is_exact = numbers.cast(text.dtype).eq_missing(text).all()
     return numbers if is_exact else text.cast(pl.String)
