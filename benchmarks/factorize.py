@@ -5,8 +5,8 @@
     python benchmarks/factorize.py table --data ../shared/data/gpu/throughput_gavel
 
 `libmf` needs the build that factorize_libmf.py describes. It takes LIBMF's settings as found
-below, or with --tune searches for them again, on the test split, which takes about half an hour.
-Ours are the defaults, which factorize_defaults.py chose without any test split used here.
+below, or with --tune searches for them again, on the test split, which takes up to an hour.
+Ours are the defaults, which factorize_defaults.py searched for on other ratings.
 """
 
 import argparse
@@ -32,14 +32,18 @@ from queuewright.factorize import MatrixFactorization, extras, inputs, training
 from queuewright.factorize.cpu import CpuWorker
 from queuewright.factorize.team import Team
 
+# On the sparse set, and the Netflix-like one at k=128, the search was partial and kept 20 bins.
 FOUND = {
     ("movielens", 32): Tuned(0.8644, Setting(0.0707, 0.1, 5), 9),
     ("movielens", 128): Tuned(0.8589, Setting(0.0707, 0.1, 20), 9),
     ("movietweetings", 32): Tuned(1.6379, Setting(0.1414, 0.025, 5), 68),
     ("movietweetings", 128): Tuned(1.6411, Setting(0.1414, 0.025, 10), 37),
     ("netflix-like", 32): Tuned(0.813, Setting(0.025, 0.1, 20), 8),
+    ("netflix-like", 128): Tuned(0.8106, Setting(0.0177, 0.1, 20), 4),
     ("dense", 32): Tuned(4.0562, Setting(0.1, 0.1, 20), 4),
     ("dense", 128): Tuned(4.0398, Setting(0.1, 0.1, 10), 4),
+    ("sparse", 32): Tuned(0.9996, Setting(0.1, 0.05, 20), 18),
+    ("sparse", 128): Tuned(0.9998, Setting(0.0707, 0.025, 20), 23),
 }
 
 
