@@ -4,8 +4,12 @@ from one pass to the next."""
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
 
-from queuewright import UserLimit
+SOME_DAY = 2**50
+GIVE_UP_S = 86_400
+SEATS = 1000  # on each node; an exclusive job takes them all
 
 SCORES = {
     "fcfs": lambda r, n, s, w: 0,
@@ -40,6 +44,10 @@ class Job:
     partition: str | None = None
     constraint: str | None = None
     user: str = "u"
+    account: str = "a"
+    qos: str = "normal"
+    nice: int = 0
+    exclusive: bool = False
     start: int | None = None
     placed: list = field(default_factory=list)
     devices: dict = field(default_factory=dict)
@@ -48,30 +56,39 @@ class Job:
     def stacks(self):
         return self.min_nodes is not None and self.min_nodes < self.nodes
 
-    @property
+    @cached_property
     def slots(self):
         return (int(self.gpus) or self.cpus) if self.stacks else self.nodes
 
     def slots_in(self, room):
         most = self.slots if self.stacks else 1
-        return sum(covers(room, *[self.need] * n) for n in range(1, most + 1))
+        fits = (covers(room, self.need, n) for n in range(1, most + 1))
+        return sum(takewhile(bool, fits))
 
-    @property
+    @cached_property
     def slice(self):
         return round(self.gpus / self.slots % 1 * 1000)
 
-    @property
+    @cached_property
     def need(self):
         """For each slot, in whole GPUs."""
         gpus = math.ceil(self.gpus / self.slots)
         need = Counter(cpus=self.cpus // self.slots, mem=self.mem_mb // self.slots, gpus=gpus)
         if self.gpu_type:
             need["gpus", self.gpu_type] = gpus
+        need["seats"] = SEATS if self.exclusive else 1
         return need
 
-    @property
+    @cached_property
     def need_but_gpu(self):
-        return Counter(cpus=self.need["cpus"], mem=self.need["mem"])
+        return Counter(cpus=self.need["cpus"], mem=self.need["mem"], seats=self.need["seats"])
+
+    @property
+    def given_up_at(self):
+        return self.start + self.limit_s + GIVE_UP_S
+
+    def expected_end(self, now):
+        return SOME_DAY if now >= self.given_up_at else self.start + self.limit_s
 
     def may_use(self, node):
         return (
@@ -90,11 +107,19 @@ class SharedGpu:
 
 def capacity(node):
     typed = {("gpus", kind): count for kind, count in node.gpus.items()}
-    return Counter({"cpus": node.cpus, "mem": node.mem_mb, "gpus": node.gpu_count, **typed})
+    whole = {"cpus": node.cpus, "mem": node.mem_mb, "gpus": node.gpu_count, "seats": SEATS}
+    return Counter(whole | typed)
 
 
-def covers(room, *needs):
-    return all(room[name] >= sum(need[name] for need in needs) for name in {*room, *needs[0]})
+def covers(room, need, times=1):
+    return all(room[name] >= times * need[name] for name in (*room, *need))
+
+
+def _in_scope(job, scope):
+    names = (scope.users, job.user), (scope.accounts, job.account), (scope.qos, job.qos)
+    return all(
+        not some or name in some for some, name in (*names, (scope.partitions, job.partition))
+    )
 
 
 class Site:
@@ -120,27 +145,57 @@ class Site:
 
     def possible(self, job):
         hosts = sum(job.slots_in(capacity(node)) for node in self.usable(job))
-        return hosts >= job.slots and not self.at_limit(job, [])
+        return hosts >= job.slots
 
-    def in_outage(self):
-        return any(outage.start <= self.now < outage.end for outage in self.cluster.rules.outages)
+    def outages(self, node):
+        return [o for o in self.cluster.rules.outages if not o.nodes or node.name in o.nodes]
 
-    def at_limit(self, job, running=None):
-        own = [job] + [
-            j for j in (self.running if running is None else running) if j.user == job.user
-        ]
-        limit = self.cluster.rules.user_limit
-        used = len(own), sum(j.cpus for j in own), round(sum(j.gpus for j in own), 6)
-        allowed = limit.jobs, limit.cpus, limit.gpus
-        return any(most is not None and n > most for n, most in zip(used, allowed, strict=True))
+    def out_of_service(self, node):
+        """How much of it is, and when that is expected back."""
+        now = [o for o in self.outages(node) if o.start <= self.now < o.end]
+        if not now:
+            return Counter(), 0
+        share = max(o.share for o in now)
+        lost = Counter({name: int(share * amount + 0.5) for name, amount in capacity(node).items()})
+        return +lost, max(o.end if o.drain_s else SOME_DAY for o in now)
+
+    def closes(self, node):
+        ahead = [o.start for o in self.outages(node) if o.start - o.drain_s <= self.now < o.start]
+        return min(ahead, default=math.inf)
+
+    def at_limit(self, job):
+        for limit in self.cluster.rules.limits:
+            if not (limit.start <= self.now < limit.end and _in_scope(job, limit.scope)):
+                continue
+            others = [
+                other
+                for other in self.running
+                if _in_scope(other, limit.scope)
+                and all(getattr(other, name) == getattr(job, name) for name in limit.per)
+            ]
+            measures = {
+                "jobs": lambda j: 1,
+                "nodes": lambda j: j.nodes,
+                "cpus": lambda j: j.cpus,
+                "gpus": lambda j: j.gpus,
+                "cpu_run_s": lambda j: j.cpus * (j.limit_s - (j is not job and self.now - j.start)),
+            }
+            for name, of in measures.items():
+                most = getattr(limit.most, name)
+                counted = [j for j in others if name != "gpus" or j.gpus]
+                total = round(sum(map(of, [job, *counted])), 6)
+                if most is not None and counted and of(job) and total > most:
+                    return True
+        return False
 
     def holds(self, node):
         """What is held on a node, and until when by time limits."""
         held = [
-            (job.need_but_gpu if job.slice else job.need, job.start + job.limit_s)
+            (job.need_but_gpu if job.slice else job.need, job.expected_end(self.now))
             for job in self.running
             for _ in range(job.placed.count(node))
         ]
+        held += [self.out_of_service(node)] * bool(self.out_of_service(node)[0])
         return held + [(gpu.need, gpu.until) for gpu in self.shared[node.name] if gpu]
 
     def room(self, node, time=-math.inf, bookings=()):
@@ -158,6 +213,8 @@ class Site:
         return max(gpus, key=lambda gpu: gpu.used, default=None) if job.slice else None
 
     def slots_now(self, job, node):
+        if self.now + job.limit_s > self.closes(node):
+            return 0
         if self.gpu_to_share(job, node):
             return int(covers(self.room(node), job.need_but_gpu))
         return job.slots_in(self.room(node))
@@ -208,8 +265,12 @@ class Site:
             return self.first_fit(job)
         return self.first_fit(job, head_still_fits)
 
-    def schedule(self, queue, policy, max_reservations):
+    def schedule(self, queue, policy, max_reservations, pool):
         head, bookings = None, []
+        if policy not in ("fcfs", "conservative") and any(
+            self.closes(self.nodes[i]) < math.inf for i in pool
+        ):
+            policy, max_reservations = "conservative", 1
         for job in queue:
             if self.at_limit(job):
                 continue
@@ -222,6 +283,8 @@ class Site:
                     return
                 else:
                     head, (shadow, rooms) = job, self.shadow(job)
+                    if shadow >= SOME_DAY:  # so the reservation goes to another job
+                        policy, max_reservations = "conservative", 1
             elif nodes := self.easy_fit(job, head, shadow, rooms):
                 self.start(job, nodes)
                 for node in nodes:
@@ -230,6 +293,8 @@ class Site:
 
     def start_or_book(self, job, bookings, max_reservations):
         def slots_over(node, times, begin):
+            if begin + job.limit_s > self.closes(node):
+                return 0
             within = [time for time in times if begin <= time < begin + job.limit_s]
             return min(
                 (job.slots_in(self.room(node, t, bookings)) for t in within), default=job.slots
@@ -247,11 +312,17 @@ class Site:
         changes = {until for node in self.nodes for _, until in self.holds(node)}
         changes |= {t for j, start, _ in bookings for t in (start, start + j.limit_s)}
         times = sorted({max(time, self.now + 1) for time in {self.now, *changes}})
-        for time in times:
+        for time in (time for time in times if time < SOME_DAY):
             nodes = [n for n in self.usable(job) for _ in range(slots_over(n, times, time))]
             if len(nodes) >= job.slots:
                 bookings.append((job, time, nodes[: job.slots]))
                 return
+
+
+def edges_of(cluster):
+    outages, limits = cluster.rules.outages, cluster.rules.limits
+    times = {t for rule in (*outages, *limits) for t in (rule.start, rule.end)}
+    return sorted(times | {outage.start - outage.drain_s for outage in outages})
 
 
 def replay(jobs, cluster, policy, max_reservations=500):
@@ -260,10 +331,10 @@ def replay(jobs, cluster, policy, max_reservations=500):
     site = Site(cluster, jobs)
     future = sorted(jobs, key=lambda job: (job.eligible, job.row))
     first, waiting = future[0].eligible, []
-    edges = sorted(t for outage in cluster.rules.outages for t in (outage.start, outage.end))
+    edges = edges_of(cluster)
     gpu_nodes = [node for node in cluster.nodes if node.gpus]
     cpus_per_gpu = max(sum(n.cpus for n in gpu_nodes) / max(cluster.gpus, 1), 1)
-    limited = cluster.rules.user_limit != UserLimit()
+    limited = bool(cluster.rules.limits)
 
     def rank(job):
         size = max(job.cpus, round(job.gpus * 1000) * cpus_per_gpu / 1000, 1)
@@ -272,18 +343,21 @@ def replay(jobs, cluster, policy, max_reservations=500):
 
     while future or waiting or site.running:
         ends = [job.start + job.run_s for job in site.running]
+        hung = [j for j in site.running if site.now < j.given_up_at < j.start + j.run_s]
+        ends += [job.given_up_at for job in hung]
         site.now = min(ends + [job.eligible for job in future[:1]] + edges[:1])
         ended = [job for job in site.running if job.start + job.run_s == site.now]
         arrived = [job for job in future if job.eligible == site.now]
+        touched = ended + arrived + [job for job in hung if job.given_up_at == site.now]
         everywhere = (limited and ended) or site.now in edges
         edges = [edge for edge in edges if edge > site.now]
         for job in ended:
             site.end(job)
         future, waiting = future[len(arrived) :], waiting + arrived
-        for pool in site.pools if not site.in_outage() else ():
-            if everywhere or any(site.in_pool(job, pool) for job in ended + arrived):
+        for pool in site.pools:
+            if everywhere or any(site.in_pool(job, pool) for job in touched):
                 queue = sorted((job for job in waiting if site.in_pool(job, pool)), key=rank)
-                site.schedule(queue, policy, max_reservations)
+                site.schedule(queue, policy, max_reservations, pool)
         waiting = [job for job in waiting if job.start is None]
 
 
@@ -302,18 +376,23 @@ def causes(jobs, cluster, recorded):
 def _cause(site, job, jobs, waiting, recorded):
     if site.now < job.eligible:
         return "not_eligible"
-    if site.in_outage():
+    out = [site.out_of_service(node)[0] for node in site.usable(job)]
+    if out and all(lost == +capacity(n) for lost, n in zip(out, site.usable(job), strict=True)):
         return "outage"
     if site.at_limit(job):
         return "limit"
     if not site.first_fit(job):
         rooms = [site.room(node) for node in site.usable(job)]
-        enough = all(
-            sum(room[name] for room in rooms) >= amount * job.slots
-            for name, amount in (+job.need).items()
-        )
-        splittable = len(rooms) > 1 or job.slice
-        return "fragmented" if enough and splittable and site.possible(job) else "not_enough_free"
+
+        def enough(rooms):
+            needs = (job.need - Counter(seats=SEATS)).items()
+            return all(sum(room[name] for room in rooms) >= n * job.slots for name, n in needs)
+
+        if not (site.possible(job) and enough(rooms + out)):
+            return "not_enough_free"
+        if not enough(rooms):
+            return "outage"
+        return "fragmented" if len(rooms) > 1 or job.slice else "not_enough_free"
     if not recorded:
         return "kept_back"
 
@@ -332,8 +411,8 @@ def _cause(site, job, jobs, waiting, recorded):
 
 def _last_event(site, jobs, pool):
     """When a scheduler last had cause to look at the pool."""
-    limited = site.cluster.rules.user_limit != UserLimit()
-    times = [time for outage in site.cluster.rules.outages for time in (outage.start, outage.end)]
+    limited = bool(site.cluster.rules.limits)
+    times = edges_of(site.cluster)
     times += [job.eligible for job in jobs if site.in_pool(job, pool)]
     for job in jobs:
         times += [job.start, job.start + job.run_s] * (limited or site.in_pool(job, pool))
@@ -341,7 +420,7 @@ def _last_event(site, jobs, pool):
 
 
 def _request(job, site):
-    limited = site.cluster.rules.user_limit != UserLimit()
+    limited = bool(site.cluster.rules.limits)
     wish = job.partition, job.constraint, job.gpu_type
     return (
         wish,
@@ -351,5 +430,6 @@ def _request(job, site):
         job.mem_mb,
         job.gpus,
         job.limit_s,
-        limited and job.user,
+        job.exclusive,
+        limited and (job.user, job.account, job.qos, job.nice),
     )

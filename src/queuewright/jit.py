@@ -20,6 +20,8 @@ import platformdirs
 from numba.core import event
 from numba.extending import register_jitable
 
+from queuewright.by_reference import CalleeCompiler
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -33,7 +35,9 @@ ONE = unsigned(1)
 
 def inline(function: _F) -> _F:
     """Compile `function` into the kernels that call it."""
-    return cast(_F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(
+        _F, register_jitable(forceinline=True, pipeline_class=CalleeCompiler, **_OPTIONS)(function)
+    )
 
 
 def kernel(function: _F) -> _F:
@@ -59,7 +63,11 @@ def _cache_folder(package: Path) -> Path | None:
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     here = Path(__file__)
     # Kernels take constants from the model, and those are compiled in.
-    for source in (here, *sorted([*package.glob("*.py"), *here.parent.glob("model/*.py")])):
+    for source in (
+        here,
+        here.with_name("by_reference.py"),
+        *sorted([*package.glob("*.py"), *here.parent.glob("model/*.py")]),
+    ):
         digest.update(source.read_bytes())
     root = os.environ.get("QW_CACHE_DIR") or platformdirs.user_cache_dir("queuewright")
     folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")

@@ -55,3 +55,8 @@ def zeros(kind: type[_R], count: int) -> Table[_R]:
 def empty(kind: type[_R], count: int) -> Table[_R]:
     """For tables sized for the worst case: pages that are never used cost nothing."""
     return cast(Table[_R], np.empty(count, kind.dtype))
+
+
+def joined(*tables: Table[_R]) -> Table[_R]:
+    first = cast(NDArray[Any], tables[0])  # without its dtype, NumPy would drop the padding
+    return cast(Table[_R], np.concatenate(cast(Any, tables), dtype=first.dtype))

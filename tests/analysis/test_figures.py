@@ -75,7 +75,7 @@ def test_a_comparison_names_who_loses_and_is_the_same_on_any_number_of_threads(k
 
 def test_the_loser_is_the_group_whose_mean_wait_rises_most():
     jobs = [{"account": "ab"[i % 2], "cpus": 64 if i < 10 else 1, "run_s": 1} for i in range(100)]
-    before = history(*jobs).jobs.with_columns(wait_s=100)
+    before = history(*jobs).jobs.with_row_index("row").with_columns(wait_s=100)
     extra_s = pl.when(pl.col("cpus") > 1).then(50).otherwise(-5) + (pl.col("account") == "b") * 8
     loser = change(before, before.with_columns(wait_s=100 + extra_s)).loser
     assert (loser.by, loser.group, loser.jobs, loser.extra_wait_s) == ("size", "17–64 CPUs", 10, 54)
@@ -83,7 +83,7 @@ def test_the_loser_is_the_group_whose_mean_wait_rises_most():
 
 def test_the_interval_covers_a_known_change_about_nine_times_in_ten():
     rng = np.random.default_rng(0)
-    weeks = history(*({"submit": week * WEEK} for week in range(60))).jobs
+    weeks = history(*({"submit": week * WEEK} for week in range(60))).jobs.with_row_index("row")
     covered = 0
     for _ in range(100):
         before = rng.gamma(4, 250, 60)

@@ -5,16 +5,17 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 import pytest
 
 import queuewright as qw
-from queuewright.engine.state import MAX_RESERVATIONS
 from queuewright.simulation.audit import audit
-from tests import reference
-from tests.sites import as_history, flat_site, node_site
+from queuewright.simulation.control import MAX_RESERVATIONS
+from tests import reference, reference_slurm
+from tests.sites import as_history, flat_site, node_site, slurm_settings, timeless
 
 SITES = {
     "flat": flat_site,
@@ -28,6 +29,10 @@ SEEDS = range(int(os.environ.get("QW_TEST_SEEDS", 12)))
 def assert_equal_schedules(jobs, cluster, policy):
     schedule = qw.replay(as_history(jobs, cluster), policy)
     reference.replay(jobs, cluster, policy, MAX_RESERVATIONS)
+    assert_same(schedule, jobs)
+
+
+def assert_same(schedule, jobs):
     ran = [job for job in jobs if job.start is not None]
     assert dict(schedule.jobs.select("row", "start").rows()) == {j.row: j.start for j in ran}
     assert set(schedule.placements.rows()) == {(j.row, n.name) for j in ran for n in j.placed}
@@ -42,11 +47,39 @@ def test_real_logs_equal_other_simulators_job_for_job(data, log, policy):
     assert schedule.jobs.select(pl.col("job_id").cast(int), "submit", "start").equals(expected)
 
 
-@pytest.mark.parametrize("policy", qw.POLICIES)
+@pytest.mark.parametrize("site", SITES)
+def test_slurm_equals_the_reference(site):
+    preempted = 0
+    for seed in range(2 * len(SEEDS)):
+        jobs, cluster = SITES[site](seed, count=50)
+        slurm = slurm_settings(seed, preempts=site != "fractions")
+        schedule = qw.replay(as_history(jobs, cluster), replace(qw.POLICIES["slurm"], slurm=slurm))
+        expected = reference_slurm.replay(jobs, cluster, slurm)
+        assert_same(schedule, jobs)
+        for job in schedule.jobs.iter_rows(named=True):
+            assert job.get("preemptions", 0) == expected.preemptions[job["row"]]
+            end = job["start"] + jobs[job["row"]].run_s
+            assert job["end"] == expected.cancelled_at.get(job["row"], end)
+        preempted += expected.preemptions.total()
+    assert (preempted > 0) == (site in ("nodes", "stacks"))
+
+
+@pytest.mark.parametrize("policy", reference.SCORES)
 @pytest.mark.parametrize("site", SITES)
 def test_every_policy_equals_the_reference(site, policy):
     for seed in SEEDS:
         assert_equal_schedules(*SITES[site](seed), policy)
+
+
+@pytest.mark.parametrize("policy", ["easy", "conservative"])
+@pytest.mark.parametrize("site", ["flat", "nodes"])
+def test_a_job_that_hangs_is_given_up_on_as_in_the_reference(site, policy):
+    for seed in SEEDS:
+        jobs, cluster = SITES[site](seed, count=60)
+        jobs[3].run_s = 100_000
+        for job in jobs[20:]:
+            job.submit, job.eligible = job.submit + 86_380, job.eligible + 86_380
+        assert_equal_schedules(jobs, cluster, policy)
 
 
 @pytest.mark.parametrize("policy", ["easy", "sjf"])
@@ -109,7 +142,7 @@ def test_lengthening_a_job_changes_nothing_before_it_would_have_ended(policy):
 
 
 def assert_equal_causes(schedule, jobs, cluster):
-    found = audit(schedule, cluster.rules.outages).drop("overbooked")
+    found = audit(schedule).drop("overbooked")
     expected = reference.causes(jobs, cluster, recorded=schedule.policy is None)
     assert [+Counter(row) for row in found.iter_rows(named=True)] == list(expected.values())
     return Counter(found.sum().row(0, named=True))
@@ -120,7 +153,8 @@ def test_causes_of_a_replay_equal_the_reference(site):
     total = Counter()
     for seed in SEEDS:
         jobs, cluster = SITES[site](seed, count=40)
-        policy = list(qw.POLICIES)[seed % len(qw.POLICIES)]
+        cluster = timeless(cluster)
+        policy = list(reference.SCORES)[seed % len(reference.SCORES)]
         schedule = qw.replay(as_history(jobs, cluster), policy)
         reference.replay(jobs, cluster, policy)
         total += assert_equal_causes(schedule, [j for j in jobs if j.start is not None], cluster)
@@ -133,6 +167,7 @@ def test_causes_of_a_record_equal_the_reference(site):
     total = Counter()
     for seed in SEEDS:
         jobs, cluster = SITES[site](seed, count=40)
+        cluster = timeless(cluster)
         reference.replay(jobs, cluster, "sjf")
         jobs = [job for job in jobs if job.start is not None]
         for job in random.Random(seed).sample(jobs, 8):

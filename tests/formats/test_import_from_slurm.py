@@ -10,8 +10,6 @@ import queuewright as qw
 from queuewright.formats.ledger import SACCT_COMMAND
 from tests.slurm_lab.lab import Site
 
-pytest_plugins = ["tests.slurm_lab.fixtures"]
-
 JOBCOMP = ("JobCompType=jobcomp/filetxt", "JobCompLoc=/run/jobcomp")
 
 

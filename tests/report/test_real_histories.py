@@ -21,7 +21,7 @@ HISTORIES = [
 @pytest.mark.parametrize("name", HISTORIES)
 def test_the_report_accounts_for_every_job_and_every_second(data, tmp_path, name):
     history = qw.read_history(data / name)
-    study = qw.write_report(history, tmp_path / "report.html")
+    study = qw.write_report(history, tmp_path / "report.html", quick=len(history.jobs) > 60_000)
     page = (tmp_path / "report.html").read_text()
     assert len(page) < 6_000_000
     assert f"kept of {history.rows_read:,} row" in page

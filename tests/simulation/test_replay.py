@@ -76,7 +76,7 @@ def test_a_pool_beside_real_nodes_takes_part_of_a_job():
 
 
 def test_jobs_without_a_user_share_no_limit():
-    cluster = replace(Cluster.flat(8), rules=qw.Rules(user_limit=qw.UserLimit(jobs=1)))
+    cluster = replace(Cluster.flat(8), rules=qw.Rules(limits=(qw.Limit(most=qw.Amounts(jobs=1)),)))
     assert starts({}, {}, {"user": "ann"}, {"user": "ann"}, cluster=cluster) == [0, 0, 0, 10]
 
 

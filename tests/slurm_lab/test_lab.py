@@ -11,8 +11,6 @@ import pytest
 import queuewright as qw
 from tests.slurm_lab.workloads import WORKLOADS, tiers
 
-pytest_plugins = ["tests.slurm_lab.fixtures"]
-
 OWNER = """
 import pathlib, sys
 from tests.slurm_lab.lab import Site, running

@@ -1,14 +1,15 @@
 """Where the waiting went."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from queuewright.analysis.periods import complete_from
 from queuewright.engine.causes import Cause
-from queuewright.model.rules import Outage
+from queuewright.model.rules import Outage, Rules
 from queuewright.simulation.audit import audit
-from queuewright.simulation.replay import Progress
+from queuewright.simulation.replay import recorded
+from queuewright.simulation.running import Progress
 from queuewright.simulation.schedule import Schedule
 
 CAUSES = tuple(cause.name.lower() for cause in Cause)
@@ -35,8 +36,13 @@ class WaitCauses:
 def wait_causes(schedule: Schedule, *, progress: Progress | None = None) -> WaitCauses:
     """Put every second of every wait down to one cause."""
     is_record = schedule.policy is None
-    inferred = _idle_spells(schedule.jobs, complete_from(schedule.history)) if is_record else ()
-    seconds = audit(schedule, schedule.cluster.rules.outages + inferred, progress)
+    inferred: tuple[Outage, ...] = ()
+    if is_record and schedule.twin is None:  # a twin has found them already
+        inferred = _idle_spells(schedule.jobs, complete_from(schedule.history))
+    if inferred:
+        cluster = replace(schedule.cluster, rules=schedule.cluster.rules + Rules(inferred))
+        schedule = recorded(schedule.history, cluster=cluster)
+    seconds = audit(schedule, progress)
     if is_record:
         # Slurm keeps the last reason that was neither priority nor resources, but not how long
         # it held. It is taken to explain the time for which the job would have fitted.

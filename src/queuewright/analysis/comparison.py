@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,9 @@ from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.policy import Policy, Score
-from queuewright.simulation.replay import Progress, replay
+from queuewright.model.twin import Twin
+from queuewright.simulation.replay import replay
+from queuewright.simulation.running import Progress
 from queuewright.simulation.schedule import Schedule
 from queuewright.workers import default_workers
 
@@ -47,47 +49,100 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Variant:
+    """One way to replay a history. What it leaves out is as in the twin or the cluster."""
+
+    policy: str | Score | Policy | None = None
+    cluster: Cluster | None = None
+    load: float = 1.0
+    name: str | None = None
+
+
+@dataclass(frozen=True)
 class Outcome:
+    name: str
     schedule: Schedule
     summary: Summary
-    change: Change
+    with_holds: Change
+    without_holds: Change | None = None
+    """Holds are a guess, so a twin that has them is also replayed without."""
+
+    @property
+    def change(self) -> Change:
+        return cautious(self.with_holds, self.without_holds)
 
     def figures(self) -> dict[str, object]:
         change, loser = self.change, self.change.loser
+        both = self.without_holds and {
+            "mean_wait_change_with_holds": self.with_holds.mean_wait,
+            "mean_wait_change_without_holds": self.without_holds.mean_wait,
+        }
         return {
-            "policy": self.schedule.name,
+            "policy": self.name,
             **vars(self.summary),
             "mean_wait_change": change.mean_wait,
             "mean_wait_change_low": change.interval and change.interval[0],
             "mean_wait_change_high": change.interval and change.interval[1],
             "loser": loser and f"{loser.by} {loser.group}",
             "loser_extra_wait_s": loser and loser.extra_wait_s,
-        }
+        } | (both or {})
 
 
 def compare(
     history: History,
-    policies: Iterable[str | Score | Policy] = DEFAULT_POLICIES,
+    policies: Iterable[str | Score | Policy | Variant] = DEFAULT_POLICIES,
     *,
     cluster: Cluster | None = None,
+    twin: Twin | None = None,
     workers: int | None = None,
 ) -> pl.DataFrame:
-    """A row of figures for each policy. Changes are from the first."""
-    policies = [policies] if isinstance(policies, str) else policies
-    results = outcomes(history, [Policy.of(policy) for policy in policies], cluster, workers)
-    return pl.DataFrame([outcome.figures() for outcome in results])
+    """A row of figures for each policy or variant. Changes are from the twin, or else the first."""
+    given = [policies] if isinstance(policies, str) else policies
+    variants = [each if isinstance(each, Variant) else Variant(each) for each in given]
+    variants = [Variant()] * bool(twin) + variants
+    variants = [replace(each, cluster=each.cluster or cluster) for each in variants]
+    return pl.DataFrame(
+        [outcome.figures() for outcome in outcomes(history, variants, twin, workers)]
+    )
 
 
 def outcomes(
     history: History,
-    policies: Sequence[Policy],
-    cluster: Cluster | None,
+    variants: Sequence[Variant],
+    twin: Twin | None,
     workers: int | None,
     progress: Progress | None = None,
 ) -> list[Outcome]:
-    if not policies:
+    """The first is the baseline."""
+    if not variants:
         raise InputError("Name at least one policy to compare.")
-    done = [0.0] * len(policies)
+    schedules = replays(history, variants, twin, workers, progress)
+    found = [
+        Outcome(variant.name or it.name, it, summarize(it), change(schedules[0].jobs, it.jobs))
+        for variant, it in zip(variants, schedules, strict=True)
+    ]
+    if twin is None or "released" not in schedules[0].jobs:
+        return found
+    unheld = replays(history, variants, replace(twin, holds=False), workers, progress)
+    return [
+        replace(outcome, without_holds=change(unheld[0].jobs, it.jobs))
+        for outcome, it in zip(found, unheld, strict=True)
+    ]
+
+
+def cautious(*changes: Change | None) -> Change:
+    """The one that promises least."""
+    return max(filter(None, changes), key=lambda change: change.mean_wait or 0)
+
+
+def replays(
+    history: History,
+    variants: Sequence[Variant],
+    twin: Twin | None,
+    workers: int | None,
+    progress: Progress | None,
+) -> list[Schedule]:
+    done = [0.0] * len(variants)
     stopping = False
 
     def run(index: int) -> Schedule:
@@ -98,21 +153,32 @@ def outcomes(
             if progress:
                 progress(round(100 * sum(done)), 100 * len(done))
 
-        schedule = replay(history, policies[index], cluster=cluster, progress=tell)
+        policy, cluster, load = (
+            variants[index].policy,
+            variants[index].cluster,
+            variants[index].load,
+        )
+        schedule = replay(history, policy, cluster=cluster, twin=twin, load=load, progress=tell)
         tell(1, 1)
         return schedule
 
     schedules = [run(0)]  # alone, so that the others find the history prepared
     with ThreadPoolExecutor(workers or default_workers()) as pool:
         try:
-            schedules += pool.map(run, range(1, len(policies)))
+            schedules += pool.map(run, range(1, len(variants)))
         finally:
             stopping = True  # after Ctrl-C or an error, do not wait for the rest
-    return [Outcome(s, summarize(s), change(schedules[0].jobs, s.jobs)) for s in schedules]
+    return schedules
 
 
 def change(baseline: pl.DataFrame, other: pl.DataFrame) -> Change:
-    """Both are a schedule's `jobs`, with the same rows."""
+    """Both are a schedule's `jobs`, and only the jobs in both count."""
+    if not baseline["row"].equals(other["row"]):
+        waits = other.group_by("row").agg(pl.mean("wait_s").round().cast(pl.Int64))
+        baseline = baseline.join(waits, on="row", suffix="_other", maintain_order="left")
+        other = baseline.select(wait_s="wait_s_other")
+        if baseline.is_empty():
+            return Change(None, None, 1, None)
     jobs = baseline.with_columns(extra_s=other["wait_s"] - baseline["wait_s"])
     sums = (
         jobs.group_by(period_start(period_for(jobs["submit"])))

@@ -15,7 +15,9 @@ class Period(NamedTuple):
 
 _PERIODS = (Period("week", 604_800), Period("day", 86_400), Period("hour", 3600))
 LEAST_PERIODS = 8
-_LEAST_LEAD_IN_S, _THINNER, _FEWEST_JOBS = 86_400, 2, 20
+FEWEST_JOBS = 20
+"""A period with no more than this is noise."""
+_LEAST_LEAD_IN_S, _THINNER = 86_400, 2
 
 
 def period_for(submit: pl.Series) -> Period:
@@ -45,5 +47,5 @@ def complete_from(history: History) -> int:
         early / (first_end - first_submit),
         (len(submit) - early) / (last_submit - first_end),
     )
-    is_lead_in = len(submit) - early >= _FEWEST_JOBS and _THINNER * rate_before < rate_after
+    is_lead_in = len(submit) - early >= FEWEST_JOBS and _THINNER * rate_before < rate_after
     return int(first_end) if is_lead_in else first_submit

@@ -1,25 +1,22 @@
 """Everything that a report says of one history, as figures."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
 
 from queuewright.analysis.causes import WaitCauses, wait_causes
-from queuewright.analysis.comparison import DEFAULT_POLICIES, Outcome, outcomes
-from queuewright.analysis.fidelity import Fidelity, fidelity
+from queuewright.analysis.comparison import DEFAULT_POLICIES, Outcome, Variant, outcomes
+from queuewright.analysis.fidelity import Fidelity, fidelity, plain_fidelity
 from queuewright.analysis.metrics import Waits, summarize, waits
 from queuewright.analysis.periods import complete_from
 from queuewright.analysis.what_if import HardwareWorth, WhatIf, accurate_limits, best_order
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
-from queuewright.model.policy import POLICIES
+from queuewright.model.twin import Twin
 from queuewright.simulation.columns import takes_part
-from queuewright.simulation.replay import Progress, recorded
+from queuewright.simulation.replay import recorded
+from queuewright.simulation.running import Stages
 from queuewright.simulation.schedule import Schedule
-
-Stages = Callable[[str], Progress | None]
-"""Called with the name of each stage of the work. It may return a way to follow that stage."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,9 @@ class Record:
     schedule: Schedule
     causes: WaitCauses
     fidelity: Fidelity
+    """Of the baseline."""
+    plain: Fidelity | None
+    """Of EASY on the bare hardware, where the baseline is a twin."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,9 @@ class Study:
     complete_from: int
     record: Record | None
     replays: Replays | None
+    twin: Twin | None = None
+    no_twin: str | None = None
+    """Why there is none, as the end of a sentence."""
 
     @property
     def never_started(self) -> pl.DataFrame:
@@ -76,6 +79,7 @@ class Study:
 def study(
     history: History,
     cluster: Cluster | None = None,
+    twin: Twin | None = None,
     workers: int | None = None,
     stage: Stages = lambda name: None,
 ) -> Study:
@@ -87,22 +91,26 @@ def study(
         )
         return Study(history, jobs, waits(jobs), complete_from(history), None, None)
 
-    replays = _replays(history, cluster, workers, stage)
+    replays = _replays(history, cluster, twin, workers, stage)
     record = None
     if history.jobs["start"].gather(replays.baseline.jobs["row"]).count():
         progress = stage("Explaining the recorded waits")
-        schedule = recorded(history, cluster=cluster)
+        schedule = recorded(history, cluster=cluster, twin=twin)
         causes = wait_causes(schedule, progress=progress)
-        record = Record(schedule, causes, fidelity(schedule, replays.baseline))
+        plain = plain_fidelity(schedule) if twin else None
+        record = Record(schedule, causes, fidelity(schedule, replays.baseline), plain)
     shown = record.schedule if record else replays.baseline
-    return Study(history, shown.jobs, summarize(shown), complete_from(history), record, replays)
+    return Study(
+        history, shown.jobs, summarize(shown), complete_from(history), record, replays, twin
+    )
 
 
 def _replays(
-    history: History, cluster: Cluster | None, workers: int | None, stage: Stages
+    history: History, cluster: Cluster | None, twin: Twin | None, workers: int | None, stage: Stages
 ) -> Replays:
-    policies = [POLICIES[name] for name in DEFAULT_POLICIES]
-    results = outcomes(history, policies, cluster, workers, stage("Replaying the policies"))
+    policies = [None] * bool(twin) + list(DEFAULT_POLICIES)
+    variants = [Variant(policy, cluster) for policy in policies]
+    results = outcomes(history, variants, twin, workers, stage("Replaying the policies"))
     baseline, *others = (outcome.schedule for outcome in results)
     causes = wait_causes(baseline, progress=stage("Explaining the replayed waits"))
     limits = None

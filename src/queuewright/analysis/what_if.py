@@ -1,4 +1,4 @@
-"""Changes worth considering, each measured against the plain replay."""
+"""Changes worth considering, each measured against the twin, or else the plain replay."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +7,10 @@ from statistics import fmean
 import numpy as np
 import polars as pl
 
-from queuewright.analysis.comparison import Change, change
+from queuewright.analysis.comparison import Change, cautious, change
 from queuewright.model.cluster import MAX_NODES, Cluster
-from queuewright.simulation.replay import Progress, replay
+from queuewright.simulation.replay import replay, rerun
+from queuewright.simulation.running import Progress
 from queuewright.simulation.schedule import Schedule
 
 MAX_WAIT_RATIO = 1.5
@@ -35,12 +36,18 @@ class WhatIf:
 
 def accurate_limits(baseline: Schedule, progress: Progress | None = None) -> WhatIf:
     """An oracle: each job's limit is its true run time, rounded up to a minute as Slurm would."""
-    assert baseline.policy is not None
     exact = (pl.col("run_s").clip(1) + 59) // 60 * 60
-    history = replace(baseline.history, jobs=baseline.history.jobs.with_columns(limit_s=exact))
-    schedule = replay(history, baseline.policy, cluster=baseline.cluster, progress=progress)
-    since = baseline.jobs.select(pl.min("submit")).item()
-    return WhatIf(schedule, change(baseline.jobs, schedule.jobs), since)
+    bases = [baseline, *_without_holds(baseline)]
+    runs = [rerun(it, it.scenario.jobs.with_columns(limit_s=exact), progress) for it in bases]
+    found = cautious(*(change(base.jobs, it.jobs) for base, it in zip(bases, runs, strict=True)))
+    return WhatIf(runs[0], found, baseline.jobs.select(pl.min("submit")).item())
+
+
+def _without_holds(schedule: Schedule) -> list[Schedule]:
+    """The same replay without holds, if it has any."""
+    if "released" not in schedule.jobs:
+        return []
+    return [rerun(schedule, schedule.scenario.jobs.drop("released"))]
 
 
 def best_order(baseline: Schedule, others: Sequence[Schedule]) -> WhatIf | None:
@@ -59,7 +66,11 @@ def best_order(baseline: Schedule, others: Sequence[Schedule]) -> WhatIf | None:
     best = min([baseline, *fair], key=lambda schedule: early(schedule)[0])
     if best is baseline:
         return None
-    return WhatIf(best, change(baseline.jobs.filter(later), best.jobs.filter(later)), int(since))
+    pairs = zip([baseline, *_without_holds(baseline)], [best, *_without_holds(best)], strict=True)
+    found = cautious(
+        *(change(base.jobs.filter(later), it.jobs.filter(later)) for base, it in pairs)
+    )
+    return WhatIf(best, found, int(since))
 
 
 class HardwareWorth:
@@ -74,8 +85,8 @@ class HardwareWorth:
             return what_if
         base = self._baseline
         later = pl.col("wait_s").filter(pl.col("submit") >= what_if.since).mean()
-        target_s = what_if.schedule.jobs.select(later).item()
         last_growth, last_s = 0.0, base.jobs.select(later).item()
+        target_s = last_s * (1 + (what_if.change.mean_wait or 0))
         for factor in _CAPACITIES:
             if factor * len(base.cluster.nodes) > 0.9 * MAX_NODES:
                 break
@@ -95,8 +106,7 @@ class HardwareWorth:
     def _on(self, cluster: Cluster, factor: float) -> pl.DataFrame:
         if factor not in self._waits:
             base = self._baseline
-            assert base.policy is not None
-            jobs = replay(base.history, base.policy, cluster=cluster).jobs
+            jobs = replay(base.history, base.policy, cluster=cluster, twin=base.twin).jobs
             same_jobs = jobs.select("row", "submit", "wait_s").join(base.jobs, "row", "semi")
             self._waits[factor] = same_jobs
         return self._waits[factor]

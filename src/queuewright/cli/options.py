@@ -13,9 +13,8 @@ from queuewright.workers import default_workers
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from queuewright.analysis.study import Stages
     from queuewright.cli.terminal import Result
-    from queuewright.model.policy import Policy
+    from queuewright.simulation.running import Stages
 
 OUTPUT = Parameter(name=["--output", "-o"])
 Output = Annotated[Path, OUTPUT]
@@ -40,13 +39,6 @@ class Common:
         from queuewright.cli.terminal import show
 
         show(result, as_json=self.json)
-
-
-def policy_named(text: str) -> "Policy":
-    from queuewright.formats.policy_file import read_policy
-    from queuewright.model.policy import Policy
-
-    return read_policy(Path(text)) if text.endswith(".py") else Policy.of(text)
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:

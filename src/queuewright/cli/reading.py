@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from queuewright.analysis.study import Stages
     from queuewright.model.history import History
+    from queuewright.simulation.running import Stages
 
 HistoryFile = Annotated[
     Path,

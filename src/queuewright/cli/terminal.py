@@ -14,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from queuewright.analysis.study import Stages
-    from queuewright.simulation.replay import Progress as Follow
+    from queuewright.simulation.running import Progress as Follow
+    from queuewright.simulation.running import Stages
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from queuewright.errors import InputError
 from queuewright.jit import inline
 
-CPUS, MEMORY, GPUS = range(3)
-"""The first three fields. More follow where nodes mix GPU types."""
+CPUS, MEMORY, SEATS, GPUS = range(4)
+"""The first fields. More follow where nodes mix GPU types. Where some jobs want nodes to
+themselves, those take all of a node's seats, and any other job takes one."""
 
 PLENTY = 2**63 - 1
 """Room that covers every need."""

@@ -1,21 +1,28 @@
 """EASY backfill: a job may start out of turn if that does not delay the head of the queue."""
 
 from queuewright.engine.amounts import covers
-from queuewright.engine.nodes import close_nodes, find_nodes
-from queuewright.engine.queue import at_limit, dequeue
-from queuewright.engine.reservation import charge, reserve
+from queuewright.engine.limits import at_limit
+from queuewright.engine.nodes import Minding, close_nodes, find_nodes
+from queuewright.engine.queue import dequeue
+from queuewright.engine.reservation import charge, forget, reserve
 from queuewright.engine.running import start_job
-from queuewright.engine.state import NO_REQUEST, Pool, Sim
+from queuewright.engine.state import NO_REQUEST, SOME_DAY, Pool, Sim
 from queuewright.jit import ONE, inline, unsigned
 
 
 @inline
-def backfill_easy(sim: Sim, pool: Pool, head: int) -> None:
-    """A line that could not start at the last look is tried again only if it passes a probe
-    against the room that has opened since."""
-    if head + ONE == pool.end_line:
-        return
+def backfill_easy(sim: Sim, pool: Pool, head: int) -> bool:
+    """False if there is no telling when the head will fit, so that another job must lead.
+
+    A line that could not start at the last look is tried again only if it passes a probe
+    against the room that has opened since.
+    """
+    if head + ONE >= pool.end_line:
+        return True
     reserve(sim, pool, sim.lines[head].request)
+    if pool.shadow >= SOME_DAY:
+        forget(sim, pool)
+        return False
     guard, window_s = sim.state.guard, pool.shadow - sim.state.now
     short_room, long_room = opened_room(sim, pool)
     close_nodes(sim, pool)
@@ -31,7 +38,7 @@ def backfill_easy(sim: Sim, pool: Pool, head: int) -> None:
         if at_limit(sim, request):
             line.probe = 0  # a limit lifts without any node opening
             at += ONE
-        elif find_nodes(sim, request, job, outlasts_shadow):
+        elif find_nodes(sim, request, job, Minding.CLAIMS.value * outlasts_shadow):
             dequeue(sim, pool, at)
             start_job(sim, request, job)
             if outlasts_shadow:
@@ -46,6 +53,7 @@ def backfill_easy(sim: Sim, pool: Pool, head: int) -> None:
             line.probe, all_sure = request.share * is_sure, all_sure and is_sure
             at += ONE
     pool.first_unseen = pool.end_line if all_sure else 0
+    return True
 
 
 @inline

@@ -1,5 +1,7 @@
 """Choosing nodes for a job, and taking and giving back their resources."""
 
+from enum import IntEnum
+
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from queuewright.engine.amounts import covers
@@ -16,27 +18,37 @@ from queuewright.engine.state import (
 )
 from queuewright.engine.timeline import add_change, gives_at, takes_at, time_of
 from queuewright.jit import ONE, inline, kernel, signed, unsigned
-from queuewright.model.policy import Backfill
 from queuewright.records import Ints
 
 
-@inline
-def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
-    """Write the first nodes that can take the job now to its slots, if there are enough.
+class Minding(IntEnum):
+    """The reservations that a job must keep out of the way of, besides the fences."""
 
-    With `mind_plans` it must also keep out of the way of reservations.
-    """
+    NONE = 0
+    CLAIMS = 1  # EASY's
+    BOOKINGS = 2  # those in the timeline
+
+
+@inline
+def find_nodes(sim: Sim, request: Request, job: int, minding: int) -> bool:
+    """Write the first nodes that can take the job now to its slots, if there are enough."""
     pool, slot = sim.pools[request.pool], sim.work.first_slot[job]
+    until = sim.state.now + request.limit_s
     if pool.flat:
         node = sim.placed[slot] = pool.first_node
-        return hosts(sim, request, node) and not (
-            mind_plans and slots_lost(sim, pool, request, node, 1)
+        return (
+            hosts(sim, request, node)
+            and (until <= sim.fence[node] or not sim.state.fenced)
+            and not slots_lost(sim, pool, request, node, 1, minding)
         )
 
     end_slot, surplus = slot + request.slots, signed(pool.surplus)
     for word in range(request.first_node // WORD, (request.end_node + WORD - 1) // WORD):
-        nodes = sim.work.allowed[request.node_set, word]
-        nodes &= _with_room(sim.free, word, request.share, sim.state.guard)
+        nodes = sim.work.allowed[request.node_set, word] & ~sim.barred[word]
+        if nodes:
+            nodes &= _with_room(sim.free, word, request.share, sim.state.guard)
+        if nodes and sim.state.fenced:
+            nodes &= _unfenced(sim.fence, word, until)
         while nodes:
             node = unsigned(word * WORD + signed(trailing_zeros(nodes)))
             nodes &= nodes - ONE
@@ -46,7 +58,7 @@ def find_nodes(sim: Sim, request: Request, job: int, mind_plans: bool) -> bool:
             for nth in range(1, most_on_a_node(request) + 1):
                 if nth > 1 and not covers(sim.free[node], nth * request.need, sim.state.guard):
                     break
-                would_lose = slots_lost(sim, pool, request, node, nth) if mind_plans else 0
+                would_lose = slots_lost(sim, pool, request, node, nth, minding)
                 if would_lose > surplus:
                     break
                 sim.placed[slot], lost = node, would_lose
@@ -63,10 +75,12 @@ def most_on_a_node(request: Request) -> int:
 
 
 @inline
-def slots_lost(sim: Sim, pool: Pool, request: Request, node: int, slots: int) -> int:
+def slots_lost(sim: Sim, pool: Pool, request: Request, node: int, slots: int, minding: int) -> int:
     """How many reserved slots would find no room on this node, were these slots taken."""
     need = slots * request.need
-    if sim.state.backfill == Backfill.CONSERVATIVE:
+    if minding == Minding.NONE:
+        return 0
+    if minding == Minding.BOOKINGS:
         return int(_breaks_a_booking(sim, node, need, sim.state.now + request.limit_s))
     lost, spare = 0, sim.spare[node]
     while not covers(spare, need, sim.state.guard) and lost < sim.nodes[node].claimed:
@@ -93,6 +107,14 @@ def _with_room(free: Ints, word: int, share: int, guard: int) -> int:
     nodes = unsigned(0)
     for bit in range(WORD):
         nodes |= unsigned(covers(free[unsigned(word * WORD + bit)], share, guard)) << unsigned(bit)
+    return nodes
+
+
+@inline
+def _unfenced(fence: Ints, word: int, until: int) -> int:
+    nodes = unsigned(0)
+    for bit in range(WORD):
+        nodes |= unsigned(until <= fence[unsigned(word * WORD + bit)]) << unsigned(bit)
     return nodes
 
 
@@ -141,7 +163,7 @@ def take(sim: Sim, request: Request, job: int) -> None:
     until = sim.state.now + request.limit_s
     for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
         node = sim.placed[slot]
-        _hold(sim, node, request.share, until)
+        hold(sim, node, request.share, until)
         if request.gpu_slice:
             if sim.device_of[slot] == NO_DEVICE:
                 sim.device_of[slot] = _fullest_device(sim, request, node)
@@ -149,21 +171,24 @@ def take(sim: Sim, request: Request, job: int) -> None:
 
 
 @inline
-def give_back(sim: Sim, request: Request, job: int) -> None:
-    until = sim.start[job] + request.limit_s
+def give_back(sim: Sim, request: Request, job: int, until: int) -> None:
+    """`until` is when plans expected it."""
     for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
         node = sim.placed[slot]
-        _hold(sim, node, -request.share, until)
+        hold(sim, node, -request.share, until)
         if request.gpu_slice:
             _share_device(sim, request, slot, -signed(request.gpu_slice), until)
         open_node(sim, sim.pools[request.pool], node)
 
 
 @inline
-def _hold(sim: Sim, node: int, amount: int, until: int) -> None:
+def hold(sim: Sim, node: int, amount: int, until: int) -> None:
     if amount:  # a job may take a fraction of a GPU and nothing else
         sim.free[node] -= amount
         add_change(sim.timeline, sim.nodes[node], gives_at(until), amount)
+        if len(sim.touched):
+            sim.touched[sim.state.touches & (len(sim.touched) - 1)] = node
+            sim.state.touches += 1
 
 
 @inline
@@ -171,14 +196,14 @@ def _share_device(sim: Sim, request: Request, slot: int, milli: int, until: int)
     """A GPU that anyone shares is held whole, until the last of their limits."""
     node, device = sim.placed[slot], sim.devices[sim.device_of[slot]]
     if device.used:
-        _hold(sim, node, -device.gpu, device.until)
+        hold(sim, node, -device.gpu, device.until)
         until = max(until, device.until)
     else:
         device.gpu = request.need - request.share
     device.used += milli
     device.until = until
     if device.used:
-        _hold(sim, node, device.gpu, until)
+        hold(sim, node, device.gpu, until)
 
 
 @inline

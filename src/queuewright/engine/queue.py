@@ -2,7 +2,8 @@
 
 import math
 
-from queuewright.engine.state import NO_JOB, NO_USER, Line, Pool, Request, Sim
+from queuewright.engine.priority import priority, update_points
+from queuewright.engine.state import NO_JOB, Line, Pool, Sim
 from queuewright.jit import ONE, inline, signed, unsigned
 from queuewright.model.policy import Form, Order
 from queuewright.records import Table
@@ -19,13 +20,14 @@ def enqueue(sim: Sim, job: int) -> None:
         sim.behind[ahead] = job
         return
 
+    update_points(sim.slurm, index)
     at = unsigned(pool.end_line)
     pool.end_line += 1
     line = sim.lines[at]
     line.score, line.job, line.request = score(sim, job), job, index
     line.limit_s = request.limit_s
     line.probe = request.share if pool.flat else 0
-    if sim.state.order != Order.ARRIVAL:
+    if not sim.state.in_turn:
         at = _rise(sim.lines, unsigned(pool.first_line), at)
     pool.first_unseen = min(unsigned(pool.first_unseen), at)
 
@@ -66,9 +68,10 @@ def drop_line(lines: Table[Line], at: int, end: int) -> int:
 def reorder(sim: Sim, pool: Pool) -> None:
     """Score every line anew. Few overtake between two events, so insertion sort suits."""
     for at in range(pool.first_line, pool.end_line):
+        update_points(sim.slurm, sim.lines[at].request)
         sim.lines[at].score = score(sim, sim.lines[at].job)
         _rise(sim.lines, unsigned(pool.first_line), unsigned(at))
-    pool.first_unseen = pool.first_line
+    pool.first_unseen, pool.scored_at = pool.first_line, sim.slurm.clock.calc_at
 
 
 @inline
@@ -112,34 +115,24 @@ def wake_all(sim: Sim) -> None:
 
 
 @inline
-def at_limit(sim: Sim, request: Request) -> bool:
-    """Whether starting this request would take its user past a limit."""
-    if not sim.state.limited or request.user == NO_USER:
-        return False
-    used, limit = sim.usage[request.user], sim.work.user_limit
-    return (
-        used.jobs >= limit.jobs
-        or used.cpus + request.cpus > limit.cpus
-        or used.gpu_milli + request.gpu_milli > limit.gpu_milli
-    )
-
-
-@inline
 def score(sim: Sim, job: int) -> float:
     """A job's place in the order. Of two identical jobs, the older never scores higher."""
     state = sim.state
-    if state.order == Order.ARRIVAL or state.order == Order.FUNCTION:
+    if state.in_turn:
         return 0.0
-    request, arrival = (
-        sim.work.requests[unsigned(sim.work.request_of[job])],
-        signed(sim.work.arrival[job]),
-    )
+    index, since = unsigned(sim.work.request_of[job]), signed(sim.since[job])
+    request, since_first_s = sim.work.requests[index], since - sim.state.first
+    if state.order == Order.ARRIVAL:
+        return float(since_first_s)
+    if state.order == Order.MULTIFACTOR:  # the fraction lets the older go first in a tie
+        level = sim.slurm.standing[index].tier + priority(sim.slurm, index, since)
+        return since_first_s / 2.0**32 - level
     if state.order == Order.PRODUCT:
         value = _form(state.limit_form, request.limit_s) * _form(state.size_form, request.size)
         if state.arrival_weight:
-            value += state.arrival_weight * math.log10(max(arrival - sim.work.arrival[0], 1))
+            value += state.arrival_weight * math.log10(max(since_first_s, 1))
         return value
-    stretch: float = (state.now - arrival) / request.limit_s
+    stretch: float = (state.now - since) / request.limit_s
     if state.order == Order.WFP3:
         return -stretch * stretch * stretch * request.size
     return -stretch / max(math.log2(request.size), 1e-15)  # serial jobs before all others

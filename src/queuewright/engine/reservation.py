@@ -6,8 +6,8 @@ would give, but while the head stays the same only nodes that have gained room a
 """
 
 from queuewright.engine.amounts import PLENTY, covers
-from queuewright.engine.nodes import allows, most_on_a_node, open_node, slots_lost
-from queuewright.engine.state import NEVER, Pool, Request, Sim
+from queuewright.engine.nodes import Minding, allows, most_on_a_node, open_node, slots_lost
+from queuewright.engine.state import NEVER, NO_REQUEST, Pool, Request, Sim
 from queuewright.engine.timeline import time_of
 from queuewright.jit import ONE, inline, signed, unsigned
 
@@ -20,24 +20,21 @@ def reserve(sim: Sim, pool: Pool, index: int) -> None:
     if pool.flat:
         if fresh:
             node, pool.planned_for, pool.first_unseen = pool.first_node, index, 0
-            pool.shadow, room = _ready_time(sim, node, head.need, NEVER)
+            pool.shadow, room = ready_time(sim, node, head.need, NEVER)
             sim.spare[node], sim.nodes[node].claimed = room - head.need, 1
         return
     if not fresh and not _an_opened_node_is_ready(sim, pool, head):
         return
 
-    for i in range(pool.first_claim, pool.end_claim):
-        node = sim.claims[i].node
-        sim.spare[node], sim.nodes[node].claimed = PLENTY, 0
-        open_node(sim, pool, node)
-    pool.end_claim, pool.shadow, pool.planned_for = pool.first_claim, NEVER - 1, index
+    forget(sim, pool)
+    pool.shadow, pool.planned_for = NEVER - 1, index
 
     # The shadow time of one head never moves later, so its old claims are enough to meet it.
     first, end = (head.first_node, head.end_node) if fresh else (pool.first_node, pool.end_opened)
     for i in range(first, end):
         node = unsigned(i if fresh else sim.opened[i])
         for nth in range(1, allows(sim.work, head, node) * most_on_a_node(head) + 1):
-            ready, _ = _ready_time(sim, node, nth * head.need, pool.shadow)
+            ready, _ = ready_time(sim, node, nth * head.need, pool.shadow)
             if not claim(sim, pool, head, node, ready):
                 break
 
@@ -51,11 +48,20 @@ def reserve(sim: Sim, pool: Pool, index: int) -> None:
 
 
 @inline
+def forget(sim: Sim, pool: Pool) -> None:
+    for i in range(pool.first_claim, pool.end_claim):
+        node = sim.claims[i].node
+        sim.spare[node], sim.nodes[node].claimed = PLENTY, 0
+        open_node(sim, pool, node)
+    pool.end_claim, pool.surplus, pool.planned_for = pool.first_claim, 0, NO_REQUEST
+
+
+@inline
 def charge(sim: Sim, pool: Pool, request: Request, job: int) -> None:
     """Take a job that outlasts the shadow time out of what the reservation leaves."""
     for slot in range(sim.work.first_slot[job], sim.work.first_slot[job + 1]):
         node = sim.placed[slot]
-        lost = slots_lost(sim, pool, request, node, 1)
+        lost = slots_lost(sim, pool, request, node, 1, Minding.CLAIMS.value)
         pool.surplus -= lost
         sim.nodes[node].claimed -= lost
         spare = sim.spare[node] + lost * pool.need - request.need
@@ -68,7 +74,7 @@ def _an_opened_node_is_ready(sim: Sim, pool: Pool, head: Request) -> bool:
         node = sim.opened[i]
         if (
             allows(sim.work, head, node)
-            and _ready_time(sim, node, head.need, pool.shadow)[0] < NEVER
+            and ready_time(sim, node, head.need, pool.shadow)[0] < NEVER
         ):
             return True
     return False
@@ -94,7 +100,7 @@ def claim(sim: Sim, pool: Pool, head: Request, node: int, ready: int) -> bool:
 
 
 @inline
-def _ready_time(sim: Sim, node: int, need: int, deadline: int) -> tuple[int, int]:
+def ready_time(sim: Sim, node: int, need: int, deadline: int) -> tuple[int, int]:
     """When the node will have this much room, and its room then. NEVER if not by the deadline."""
     room, time, i = sim.free[node], -NEVER, unsigned(sim.nodes[node].first_change)
     while not covers(room, need, sim.state.guard):

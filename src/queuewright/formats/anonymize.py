@@ -12,7 +12,9 @@ import polars as pl
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.hostlist import expand
-from queuewright.model.rules import Rules
+from queuewright.model.rules import Rules, Scope
+from queuewright.model.slurm import Slurm
+from queuewright.model.twin import Twin
 
 Kind = Literal[
     "user", "account", "partition", "qos", "name", "reservation", "feature", "node", "switch",
@@ -122,21 +124,42 @@ class Anonymizer:
                 for it in rules.reservations
             ),
             limits=tuple(
-                replace(
-                    it,
-                    scope=replace(
-                        it.scope,
-                        users=self._all("user", it.scope.users),
-                        accounts=self._all("account", it.scope.accounts),
-                        partitions=self._all("partition", it.scope.partitions),
-                        qos=self._all("qos", it.scope.qos),
-                    ),
-                    evidence="",
-                )
+                replace(it, scope=self._scope(it.scope), exempt=self._scope(it.exempt), evidence="")
                 for it in rules.limits
             ),
             exclusive=self._all("partition", rules.exclusive),
         )
+
+    def slurm(self, slurm: Slurm) -> Slurm:
+        def account(name: str) -> str:
+            return name if name == "root" else self.name("account", name)
+
+        return replace(
+            slurm,
+            partitions={self.name("partition", n): it for n, it in slurm.partitions.items()},
+            qos={
+                self.name("qos", name): replace(it, preempts=self._all("qos", it.preempts))
+                for name, it in slurm.qos.items()
+            },
+            associations=tuple(
+                replace(
+                    it,
+                    account=account(it.account),
+                    user=it.user and self.name("user", it.user),
+                    parent=account(it.parent),
+                )
+                for it in slurm.associations
+            ),
+        )
+
+    def twin(self, twin: Twin) -> Twin:
+        """Its notes are free text, and are dropped."""
+        policy = replace(twin.policy, slurm=self.slurm(twin.policy.slurm))
+        return replace(twin, cluster=self.cluster(twin.cluster), policy=policy, notes=())
+
+    def _scope(self, scope: Scope) -> Scope:
+        kinds: tuple[Kind, ...] = ("user", "account", "partition", "qos")
+        return Scope(*map(self._all, kinds, vars(scope).values()))
 
     def _draw(self, kind: Kind, names: Iterable[str]) -> dict[str, str]:
         drawn = self._drawn[kind]

@@ -1,13 +1,14 @@
 """Queue policies: an order for the queue, and a rule for who may overtake."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from queuewright.errors import InputError
+from queuewright.model.slurm import Slurm
 
 
 class Order(IntEnum):
@@ -18,6 +19,7 @@ class Order(IntEnum):
     WFP3 = 2  # -(w / r)^3 * n
     UNICEP = 3  # -w / (log2(n) * r)
     FUNCTION = 4  # scored in Python
+    MULTIFACTOR = 5  # Slurm's tiers and priorities, the highest first
 
 
 class Form(IntEnum):
@@ -33,6 +35,7 @@ class Backfill(IntEnum):
     NONE = 0  # it may not
     EASY = 1  # the first job in the queue
     CONSERVATIVE = 2  # every job ahead of it
+    SLURM = 3  # those that Slurm's backfill loop has reserved nodes for
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,16 @@ class Policy:
     backfill: Backfill = Backfill.EASY
     score: Score | None = None
     """A user's own order, in place of `order`."""
+    slurm: Slurm = field(default_factory=Slurm)
+    """The settings of `Order.MULTIFACTOR` and `Backfill.SLURM`."""
+
+    @property
+    def uses_slurm(self) -> bool:
+        return self.order == Order.MULTIFACTOR or self.backfill == Backfill.SLURM
+
+    @property
+    def preempts(self) -> bool:
+        return self.backfill == Backfill.SLURM and self.slurm.preemption.by != "none"
 
     @classmethod
     def of(cls, policy: "str | Score | Policy") -> "Policy":
@@ -98,6 +111,7 @@ POLICIES = {
         Policy("fcfs", "oldest first, no backfill", backfill=Backfill.NONE),
         Policy("easy", "oldest first"),
         Policy("conservative", "oldest first, delaying no job", backfill=Backfill.CONSERVATIVE),
+        Policy("slurm", "Slurm's priorities", Order.MULTIFACTOR, backfill=Backfill.SLURM),
         _product("sjf", "shortest limit first", Form.LINEAR, Form.ONE),
         _product("saf", "least limit times size first", Form.LINEAR, Form.LINEAR),
         Policy("wfp3", "longest wait for its limit, wide jobs first", Order.WFP3),

@@ -1,8 +1,8 @@
 """What keeps jobs off the hardware, under any policy. Times are on the history's clock."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from queuewright.errors import InputError
 from queuewright.model.bounds import Bounded
@@ -37,6 +37,8 @@ class Outage(Period):
         super().__post_init__()
         if not (0 < self.share <= 1 and 0 <= self.drain_s <= MAX_SECONDS):
             raise InputError("An outage needs a share above 0 and up to 1, and a drain from 0.")
+        if self.drain_s and self.share < 1:
+            raise InputError("Only an outage of whole nodes can have a drain.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,21 +83,39 @@ class Limit(Period):
     per: tuple[Literal["user", "account"], ...] = ("user",)
     """Whose jobs are added up. With neither, all those in scope."""
     scope: Scope = Scope()
+    exempt: Scope = Scope()
+    """Jobs that match any of these count towards it, but are not held back by it."""
     evidence: str = ""
-
-
-@dataclass(frozen=True)
-class UserLimit:
-    jobs: int | None = None
-    cpus: int | None = None
-    gpus: int | None = None
 
 
 @dataclass(frozen=True)
 class Rules:
     outages: tuple[Outage, ...] = ()
-    user_limit: UserLimit = UserLimit()
     limits: tuple[Limit, ...] = ()
     reservations: tuple[Reservation, ...] = ()
     exclusive: frozenset[str] = frozenset()
     """The partitions in which every job has its nodes to itself."""
+
+    def with_user_limit(self, measure: str, most: int | None) -> "Rules":
+        """With this for every user, in place of all limits for each user on the same measure."""
+        measures = [name for name in vars(Amounts()) if name != "gpus_of_type"]
+        if measure not in measures:
+            raise InputError(
+                f"There is no limit on {measure!r}. Choose from {', '.join(measures)}."
+            )
+        none: dict[str, Any] = {measure: None}
+        new: dict[str, Any] = {measure: most}
+        others = (
+            replace(it, most=replace(it.most, **none)) if "user" in it.per else it
+            for it in self.limits
+        )
+        limits = (*others, Limit(most=Amounts(**new)))
+        return replace(self, limits=tuple(limit for limit in limits if limit.most != Amounts()))
+
+    def __add__(self, other: "Rules") -> "Rules":
+        return Rules(
+            self.outages + other.outages,
+            self.limits + other.limits,
+            self.reservations + other.reservations,
+            self.exclusive | other.exclusive,
+        )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from queuewright.model.bounds import Bounded
+from queuewright.model.rules import Rules
 
 PreemptMode = Literal["off", "requeue", "cancel"]
 
@@ -111,3 +112,20 @@ class Slurm:
     partitions: Mapping[str, Partition] = field(default_factory=dict)
     qos: Mapping[str, Qos] = field(default_factory=dict)
     associations: tuple[Association, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a site's configuration says."""
+
+    slurm: Slurm = field(default_factory=Slurm)
+    rules: Rules = field(default_factory=Rules)
+    has_priorities: bool = False
+    """slurm.conf or `scontrol show config` was among the files."""
+    not_modelled: tuple[str, ...] = ()
+    """Each setting seen that bears on scheduling, and that the values cannot express."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        listed = ", ".join(f"`{setting}`" for setting in self.not_modelled)
+        return (f"Seen in the configuration, but not modelled: {listed}.",) if listed else ()

@@ -7,6 +7,7 @@ from queuewright.analysis.study import Study
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.report.words import counted, day, duration
+from queuewright.simulation.columns import takes_part
 from queuewright.simulation.encode import DEFAULT_LIMIT_S
 from queuewright.simulation.schedule import Schedule
 
@@ -24,13 +25,17 @@ def of_reading(history: History) -> list[str]:
 def of_replay(schedule: Schedule) -> list[str]:
     history, cluster = schedule.history, schedule.cluster
     never_started = history.jobs["run_s"].null_count()
-    sizeless = len(history.jobs) - never_started - len(schedule.jobs) - len(schedule.never_fit)
+    sized = int(takes_part(history.jobs).sum())
+    sizeless = len(history.jobs) - never_started - sized
+    extra = len(schedule.jobs) + len(schedule.never_fit) - sized
     running = schedule.jobs.select((pl.col("state") == "RUNNING").sum()).item()
     no_limit = schedule.jobs.select((pl.col("limit_s").fill_null(0) == 0).sum()).item()
     fallback = "its partition's longest, or else " * bool(cluster.max_time_s)
     counts = {
         "Never started, and so left out of the waits and the replay": never_started,
         "Left out of the replay for having no size": sizeless,
+        "Left out of the replay to lower the load, or as preempted runs": max(-extra, 0),
+        "Added to the replay to raise the load": max(extra, 0),
         "Still running, and replayed for as long as they had run": running,
         f"Without a time limit, and each given {fallback}{duration(DEFAULT_LIMIT_S)}": no_limit,
     }
@@ -38,6 +43,8 @@ def of_replay(schedule: Schedule) -> list[str]:
         f"Capacity was {cluster.origin}: {describe(cluster)}.",
         *(f"{what}: {counted(count, 'job')}." for what, count in counts.items() if count),
         *_never_fit(schedule.never_fit),
+        *_preempted(schedule.jobs),
+        *(schedule.twin.notes if schedule.twin else ()),
     ]
 
 
@@ -48,6 +55,8 @@ def of_study(study: Study) -> list[str]:
             f"Jobs that ended before {day(study.history, study.complete_from)} seem to be missing,"
             " so use, the charts and the replay's match are measured from then on."
         )
+    if study.no_twin and study.replays:
+        said.append(f"There is no twin, because {study.no_twin}. A plain replay stands in for it.")
     if study.replays:
         said += of_replay(study.replays.baseline)
     if study.record and (unplaced := study.record.schedule.unplaced_jobs):
@@ -84,3 +93,9 @@ def _never_fit(jobs: pl.DataFrame) -> list[str]:
     examples = "; ".join(f"job {job_id} {why}" for why, job_id, _ in commonest.iter_rows())
     left_out = f"Can never fit, and left out of the replay: {counted(len(jobs), 'job')}."
     return [f"{left_out} For example, {examples}."]
+
+
+def _preempted(jobs: pl.DataFrame) -> list[str]:
+    if "preemptions" not in jobs or not (count := int((jobs["preemptions"] > 0).sum())):
+        return []
+    return [f"Preempted in the replay, and shown with their last run: {counted(count, 'job')}."]

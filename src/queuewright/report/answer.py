@@ -10,6 +10,7 @@ from queuewright.analysis.what_if import MAX_WAIT_RATIO, WhatIf
 from queuewright.model.cluster import Cluster
 from queuewright.report import words
 from queuewright.report.words import CAUSE_WORDS, counted, duration, percent
+from queuewright.simulation.schedule import Schedule
 
 _WORTH_SAYING = 0.1
 _LEAST_MEAN_WAIT_S = 60
@@ -98,7 +99,7 @@ def _why_no_advice(study: Study, replays: Replays) -> str | None:
     ratio = fit.replayed_mean_wait_s / max(fit.recorded_mean_wait_s, 1)
     if ratio > _MOST_OF_RECORD:  # the site may have the gain already
         return "the site already does better than the replay that gains are measured against"
-    if ratio < _LEAST_OF_RECORD:
+    if ratio < _LEAST_OF_RECORD or (study.twin and fit.grade == "poor"):
         return "the replay's waits are far from the recorded ones"
     return None
 
@@ -157,11 +158,12 @@ def _as_hardware(share: float | None, cluster: Cluster) -> str:
     return f"About {percent(share)} more hardware" + (f": {more}." if more else ".")
 
 
-def trust(fit: Fidelity) -> str:
-    """How much weight the replay's figures can bear."""
+def trust(fit: Fidelity, plain: Fidelity | None = None) -> str:
+    """How much weight the replay's figures can bear. With `plain`, they are a twin's."""
+    replay = "twin" if plain else "replay"
     means = (
         f"Over the {counted(fit.jobs, 'job')} that can be compared, the mean wait is"
-        f" {duration(fit.replayed_mean_wait_s)} in the replay and"
+        f" {duration(fit.replayed_mean_wait_s)} in the {replay} and"
         f" {duration(fit.recorded_mean_wait_s)} in the record"
     )
     if fit.error is None:
@@ -170,9 +172,21 @@ def trust(fit: Fidelity) -> str:
         )
     verdict = {
         "close": "That is a close match.",
-        "rough": "That is a rough match: read the replay's gains as directions, not as amounts.",
-        "poor": "That is a poor match: the site's rules or capacity differ from the replay's,"
+        "rough": f"That is a rough match: read the {replay}'s gains as directions, not as amounts.",
+        "poor": f"That is a poor match: the site's rules or capacity differ from the {replay}'s,"
         " so its gains may not carry over.",
     }[fit.grade]
     name = fit.period.name
-    return f"{means}. From {name} to {name} the replay is off by {percent(fit.error)}. {verdict}"
+    beside = f", where plain EASY is off by {percent(plain.error)}" if plain else ""
+    off = f"From {name} to {name} the {replay} is off by {percent(fit.error)}{beside}."
+    return f"{means}. {off} {verdict}"
+
+
+def holds(record: Schedule) -> list[str]:
+    if not record.held_share:
+        return []
+    return [
+        f"Holds stand for {percent(record.held_share)} of the waiting: the scheduler passed those"
+        " jobs over when they could have run, so no policy can win that back. Each change is"
+        " replayed with and without holds, and the smaller gain is given."
+    ]

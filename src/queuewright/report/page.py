@@ -1,6 +1,7 @@
 """The report as one HTML file that needs no network."""
 
 import os
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -11,13 +12,18 @@ import polars as pl
 from markupsafe import Markup
 
 from queuewright.analysis.groups import labels, waits_by
-from queuewright.analysis.study import Stages, Study, study
+from queuewright.analysis.study import Study, study
 from queuewright.analysis.what_if import MAX_WAIT_RATIO
 from queuewright.errors import InputError
 from queuewright.formats import atomic_output
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
-from queuewright.report import accounting, answer, charts, words
+from queuewright.model.slurm import Settings
+from queuewright.model.twin import Twin
+from queuewright.report import accounting, answer, charts, rules, words
+from queuewright.simulation.replay import with_rules
+from queuewright.simulation.running import Stages
+from queuewright.twin.calibrate import calibrate, why_no_twin
 
 _GROUPS_SHOWN = 12
 _GROUPINGS = {
@@ -33,13 +39,31 @@ def write_report(
     path: str | os.PathLike[str] = "report.html",
     *,
     cluster: Cluster | None = None,
+    settings: Settings | None = None,
+    twin: Twin | None = None,
+    quick: bool = False,
     workers: int | None = None,
     stage: Stages = lambda name: None,
 ) -> Study:
-    """Study a history and write its report. Return the figures behind it."""
+    """Study a history and write its report. Return the figures behind it.
+
+    Unless a twin is given, or the report is to be `quick`, one is calibrated.
+    """
     if Path(path).suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(f"{path}: The report is a web page, so its name must end in .html.")
-    found = study(history, cluster, workers, stage)
+    no_twin = (
+        None
+        if twin
+        else "a quick report was asked for"
+        if quick
+        else why_no_twin(history, settings)
+    )
+    if twin is None and no_twin is None:
+        twin = calibrate(history, cluster=cluster, settings=settings, workers=workers, stage=stage)
+        cluster = None
+    else:
+        cluster = with_rules(history, cluster, twin, (settings or Settings()).rules)
+    found = replace(study(history, cluster, twin, workers, stage), no_twin=no_twin)
     stage("Drawing the report")
     page = render(found)
     with atomic_output(path) as draft:
@@ -70,7 +94,9 @@ def render(found: Study) -> str:
         period=answer.period(found),
         sentences=answer.sentences(found),
         suggestions=answer.suggestions(found),
-        trust=found.record and answer.trust(found.record.fidelity),
+        trust=found.record and answer.trust(found.record.fidelity, found.record.plain),
+        twin_rules=found.twin and rules.of_twin(found.twin, found.history),
+        holds=found.record and answer.holds(found.record.schedule),
         cause_words=words.CAUSE_WORDS,
         max_wait_ratio=MAX_WAIT_RATIO,
         groups={title: (by, waits_by(found.jobs, by)) for by, title in _GROUPINGS.items()},

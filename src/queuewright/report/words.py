@@ -20,7 +20,16 @@ CAUSE_WORDS = {
         "they were held, or waited for other jobs",
         "Held, or waiting for a dependency, a begin time or an array's throttle.",
     ),
-    "outage": CauseWords("Outage", "the cluster was down", "No job could start."),
+    "held": CauseWords(
+        "Held",
+        "their owners seem to have held them",
+        "The scheduler passed it over, until this time, when it could have run.",
+    ),
+    "outage": CauseWords(
+        "Outage",
+        "nodes were down, or draining",
+        "Its nodes were out of service, or it would not have ended before they were.",
+    ),
     "limit": CauseWords(
         "A limit", "their owners were at a limit", "Its user, account or QOS was at a limit."
     ),

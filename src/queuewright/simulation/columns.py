@@ -60,5 +60,31 @@ def runnable(jobs: pl.DataFrame, without: Iterable[str] = ()) -> pl.DataFrame:
     return jobs if kept.all() else jobs.filter(kept)
 
 
+def without_preempted_runs(jobs: pl.DataFrame) -> pl.DataFrame:
+    """Each requeued job once: its last run, submitted when its first was. For a replay that
+    preempts jobs itself."""
+    cut_short = pl.col("state").is_in(["PREEMPTED", "REQUEUED"]).fill_null(False)
+    if not jobs.select(cut_short.any()).item():
+        return jobs
+    follows = cut_short.shift(fill_value=False).over("job_id", order_by="submit")
+    return (
+        jobs.with_columns(chain=(~follows).cum_sum().over("job_id", order_by="submit"))
+        .with_columns(
+            is_last=pl.col("submit").rank("ordinal", descending=True).over("job_id", "chain") == 1
+        )
+        .with_columns(pl.col("submit", "eligible").min().over("job_id", "chain"))
+        .filter("is_last")
+        .drop("chain", "is_last")
+    )
+
+
+def with_stand_in_users(jobs: pl.DataFrame) -> pl.DataFrame:
+    """Where no user is named, jobs with the same queue and time limit are taken to have one."""
+    if jobs["user"].count():
+        return jobs
+    habit = pl.concat_str("partition", "qos", "limit_s", separator="/", ignore_nulls=True)
+    return jobs.with_columns(user=habit.cast(pl.Categorical))
+
+
 def with_series(table: pl.DataFrame, **columns: pl.Series) -> pl.DataFrame:
     return table.with_columns(column.alias(name) for name, column in columns.items())

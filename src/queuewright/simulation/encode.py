@@ -1,5 +1,6 @@
 """Distinct requests and a cluster's nodes, as the engine's records."""
 
+from collections import defaultdict
 from itertools import count
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from queuewright.engine.amounts import CPUS, GPUS, MEMORY, Layout
+from queuewright.engine.amounts import CPUS, GPUS, MEMORY, SEATS, Layout
 from queuewright.engine.state import WHOLE_GPU, WORD, Hardware, Request
 from queuewright.model.cluster import UNTYPED, Cluster, Node
 from queuewright.records import Indices, Ints, Table, zeros
@@ -23,7 +24,11 @@ class Encoded(NamedTuple):
     requests: Table[Request]
     allowed: NDArray[np.uint64]
     hardware: Hardware
+    layout: Layout
     nodes: list[Node]  # in the engine's order
+    reserved_for: list[str | None]  # by node
+    islands: Ints  # by node: its pool, were pools not joined
+    wishes: list[Wish]  # by node set
     shares: Ints  # [request, resource]: what it needs for each of its slots, unpacked
     capacity: Ints  # [node, resource]
 
@@ -33,10 +38,13 @@ def encode(jobs: pl.DataFrame, rows: Indices, cluster: Cluster, one_pool: bool) 
     node_set, wish_rows = distinct(jobs, Wish._fields, rows)
     columns = [jobs[name] for name in Wish._fields]
     wishes = [Wish(*(column[row] for column in columns)) for row in wish_rows.tolist()]
-    index = NodeIndex(cluster.nodes)
-    pool_of = index.pools({None if one_pool else wish.partition for wish in wishes})
-    order = np.argsort(pool_of, kind="stable")
-    nodes, pool_of = [cluster.nodes[i] for i in order], pool_of[order]
+    nodes, reserved_for = _with_reserved(cluster)
+    index = NodeIndex(nodes, reserved_for)
+    islands = index.pools({wish.partition for wish in wishes})
+    order = np.argsort(islands, kind="stable")
+    nodes, reserved_for = [nodes[i] for i in order], [reserved_for[i] for i in order]
+    islands = islands[order]
+    pool_of = islands * (not one_pool)
     granted = np.array([index.granting(wish)[order] for wish in wishes])
 
     requests = zeros(Request, len(rows))
@@ -44,16 +52,15 @@ def encode(jobs: pl.DataFrame, rows: Indices, cluster: Cluster, one_pool: bool) 
     stated = numbers(jobs["limit_s"], rows)
     longest = [_longest_s(cluster, wish.partition) for wish in wishes]
     requests["limit_s"] = np.where(stated > 0, stated, np.take(longest, node_set))
-    requests["cpus"] = numbers(jobs["cpus"], rows)
-    requests["gpu_milli"] = np.ceil(numbers(jobs["gpus"], rows) * (WHOLE_GPU - 1e-9))
-    as_cpus = requests["gpu_milli"] * _cpus_per_gpu(nodes) / WHOLE_GPU
-    requests["size"] = np.maximum(np.maximum(requests["cpus"], as_cpus), 1)
+    cpus = numbers(jobs["cpus"], rows).astype(np.int64)
+    gpu_milli = np.ceil(numbers(jobs["gpus"], rows) * (WHOLE_GPU - 1e-9)).astype(np.int64)
+    requests["size"] = np.maximum(np.maximum(cpus, gpu_milli * _cpus_per_gpu(nodes) / WHOLE_GPU), 1)
 
     field_of = _gpu_fields(nodes)
     capacity = np.array([_capacity(node, field_of) for node in nodes])
     totals = np.zeros((len(rows), capacity.shape[1]), np.int64)
-    totals[:, CPUS], totals[:, MEMORY] = requests["cpus"], numbers(jobs["mem_mb"], rows)
-    totals[:, GPUS] = _divide_up(requests["gpu_milli"], WHOLE_GPU)
+    totals[:, CPUS], totals[:, MEMORY] = cpus, numbers(jobs["mem_mb"], rows)
+    totals[:, GPUS] = _divide_up(gpu_milli, WHOLE_GPU)
     if field_of:
         field = np.take([field_of.get((w.gpu_type or "").lower(), GPUS) for w in wishes], node_set)
         totals[np.arange(len(rows)), field] = totals[:, GPUS]
@@ -65,14 +72,54 @@ def encode(jobs: pl.DataFrame, rows: Indices, cluster: Cluster, one_pool: bool) 
     )
     # Stacked slots are many and small, so rounding them up could ask for more than exists.
     shares = _divide_up(totals - (slots[:, None] - 1) * requests["stacks"][:, None], slots[:, None])
-    gpu_slice = _divide_up(requests["gpu_milli"], slots)
+    gpu_slice = _divide_up(gpu_milli, slots)
     requests["gpu_slice"] = gpu_slice * (gpu_slice < WHOLE_GPU) * ~requests["stacks"]
     # A job that can never fit should not take up memory for slots that it will never get.
     enough = np.where(requests["stacks"], capacity[:, [CPUS, GPUS]].sum(), len(nodes))
     requests["slots"] = np.minimum(slots, enough + 1)
     _settle_memory(capacity, shares, nodes)
-    hardware = _pack(requests, shares, capacity, pool_of, len(jobs))
-    return Encoded(requests, _as_words(granted), hardware, nodes, shares, capacity)
+    wants_own = numbers(jobs["exclusive"].cast(pl.Int8), rows) > 0
+    wants_own |= np.take([wish.partition in cluster.rules.exclusive for wish in wishes], node_set)
+    max_jobs = _max_jobs(requests, capacity)
+    if (wants_own := wants_own & ~requests["stacks"]).any() and not pooled.any():
+        capacity[:, SEATS] = max_jobs.max()
+        shares[:, SEATS] = np.where(wants_own, max_jobs.max(), 1)
+
+    layout = Layout.holding(capacity.max(axis=0))
+    _pack(requests, shares, layout)
+    hardware = Hardware(
+        capacity=layout.pack(capacity),
+        pool_of=pool_of,
+        pooled=pooled,
+        max_stack=np.clip(max_jobs, 1, requests["slots"][requests["stacks"]].max(initial=1)),
+        max_jobs=np.minimum(max_jobs, len(jobs)),
+        shared_gpus=np.maximum(capacity[:, GPUS], 1) * requests["gpu_slice"].any(),
+        guard=layout.guard,
+    )
+    return Encoded(
+        requests,
+        as_words(granted),
+        hardware,
+        layout,
+        nodes,
+        reserved_for,
+        islands,
+        wishes,
+        shares,
+        capacity,
+    )
+
+
+def _with_reserved(cluster: Cluster) -> tuple[list[Node], list[str | None]]:
+    """A reservation's jobs run on copies of its nodes, which are in service when those are not."""
+    nodes, names = list(cluster.nodes), defaultdict[str, set[str]](set)
+    reserved_for: list[str | None] = [None] * len(nodes)
+    for reservation in cluster.rules.reservations:
+        names[reservation.name] |= reservation.nodes
+    for name, its_nodes in names.items():
+        nodes += [node for node in cluster.nodes if node.name in its_nodes]
+        reserved_for += [name] * (len(nodes) - len(reserved_for))
+    return nodes, reserved_for
 
 
 def _longest_s(cluster: Cluster, partition: str | None) -> int:
@@ -89,28 +136,20 @@ def _locate(
     requests["first_node"], requests["end_node"] = first.take(node_set), end.take(node_set)
 
 
-def _pack(
-    requests: Table[Request], shares: Ints, capacity: Ints, pool_of: Ints, n_jobs: int
-) -> Hardware:
-    layout = Layout.holding(capacity.max(axis=0))
-    need, sliced = shares.copy(), requests["gpu_slice"] > 0
+def _pack(requests: Table[Request], shares: Ints, layout: Layout) -> None:
+    need = shares.copy()
     requests["need"] = layout.pack(need)
-    need[sliced, GPUS:] = 0
+    need[requests["gpu_slice"] > 0, GPUS:] = 0
     requests["share"] = layout.pack(need)
 
-    least_slice = int(requests["gpu_slice"][sliced].min(initial=WHOLE_GPU))
-    max_jobs = capacity[:, CPUS] + capacity[:, GPUS] * (WHOLE_GPU // least_slice)
-    return Hardware(
-        capacity=layout.pack(capacity),
-        pool_of=pool_of,
-        max_stack=np.clip(max_jobs, 1, requests["slots"][requests["stacks"]].max(initial=1)),
-        max_jobs=np.minimum(max_jobs, n_jobs),
-        shared_gpus=np.maximum(capacity[:, GPUS], 1) * (least_slice < WHOLE_GPU),
-        guard=layout.guard,
-    )
+
+def _max_jobs(requests: Table[Request], capacity: Ints) -> Ints:
+    slices = requests["gpu_slice"]
+    least_slice = int(slices[slices > 0].min(initial=WHOLE_GPU))
+    return capacity[:, CPUS] + capacity[:, GPUS] * (WHOLE_GPU // least_slice)
 
 
-def _as_words(granted: NDArray[np.bool_]) -> NDArray[np.uint64]:
+def as_words(granted: NDArray[np.bool_]) -> NDArray[np.uint64]:
     sets, nodes = granted.shape
     padded = np.zeros((sets, -(-nodes // WORD) * WORD), bool)
     padded[:, :nodes] = granted
@@ -129,7 +168,7 @@ def _gpu_fields(nodes: list[Node]) -> dict[str, int]:
 
 
 def _capacity(node: Node, field_of: dict[str, int]) -> list[int]:
-    amounts = [node.cpus, node.mem_mb or 0, node.gpu_count]
+    amounts = [node.cpus, node.mem_mb or 0, 0, node.gpu_count]
     amounts += [0] * (max(field_of.values(), default=GPUS) - GPUS)
     for names, gpus in node.gpus.items():
         for name in field_of.keys() & names.lower().split(","):

@@ -17,15 +17,17 @@ class Wish(NamedTuple):
     partition: str | None = None
     constraint: str | None = None
     gpu_type: str | None = None
+    reservation: str | None = None
 
 
 class NodeIndex:
-    """Looks up nodes by partition, feature and GPU type."""
+    """Looks up nodes by partition, feature, GPU type and the reservation that they serve."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], reserved_for: Sequence[str | None]) -> None:
         self._count = len(nodes)
         self._members: dict[tuple[str, str | None], list[int]] = defaultdict(list)
         for i, node in enumerate(nodes):
+            self._members["reservation", reserved_for[i]].append(i)
             for partition in node.partitions or [None]:
                 self._members["partition", partition].append(i)
             for feature in node.features:
@@ -39,7 +41,7 @@ class NodeIndex:
         return self._having("partition", None, *partition.split(","))
 
     def granting(self, wish: Wish) -> Mask:
-        nodes = self.in_partition(wish.partition)
+        nodes = self.in_partition(wish.partition) & self._having("reservation", wish.reservation)
         if wish.constraint:
             nodes &= satisfying(wish.constraint, lambda name: self._having("feature", name))
         if wish.gpu_type:

@@ -13,15 +13,12 @@ from queuewright.simulation.scenario import Scenario
 
 
 class OwnOrder:
+    """The function may rank identical jobs as it likes, so each needs a line to itself."""
+
     def __init__(self, policy: Policy, scenario: Scenario) -> None:
         assert policy.score is not None
         self._name, self._score = policy.name, policy.score
         work, jobs = scenario.work, scenario.jobs
-        # The function may rank identical jobs as it likes, so each gets a line to itself.
-        requests = work.requests[work.request_of]
-        self.work = work._replace(
-            requests=requests, request_of=np.arange(len(requests), dtype=np.uint32)
-        )
         known = jobs.select(
             pl.col("row").cast(pl.Int64),
             pl.col("nodes", "cpus", "mem_mb", "gpus").fill_null(0).cast(pl.Float64),
@@ -30,7 +27,7 @@ class OwnOrder:
         # Floats, so that a formula such as `wait_s ** 3` cannot overflow.
         self._columns: dict[str, NDArray[Any]] = {
             column.name: scenario.in_engine_order(column.to_numpy()) for column in known
-        } | {"limit_s": requests["limit_s"].astype(np.float64)}
+        } | {"limit_s": work.requests["limit_s"][work.request_of].astype(np.float64)}
 
     def sort(self, sim: Sim) -> None:
         """Put the lines of each pool that is about to be scheduled in the function's order."""
@@ -41,7 +38,7 @@ class OwnOrder:
             if not pool["due"] or len(lines) < 2:
                 continue
             job = lines["job"].astype(np.intp)
-            wait_s = (now - self.work.arrival[job]).astype(np.float64)
+            wait_s = (now - sim.since[job]).astype(np.float64)
             columns = {name: values[job] for name, values in self._columns.items()}
             scores = self._checked(Queue(now=now, wait_s=wait_s, **columns))
             lines["score"] = scores

@@ -1,37 +1,46 @@
 """Replay a history under a policy, or take its record as a schedule."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import polars as pl
 
-from queuewright.engine.loop import Stop, advance
-from queuewright.engine.state import NO_DEVICE, NO_NODE, new_sim
 from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
-from queuewright.model.hostlist import expand
 from queuewright.model.policy import Policy, Score
-from queuewright.records import Indices
+from queuewright.model.rules import Rules
+from queuewright.model.twin import Twin
 from queuewright.simulation.capacity import infer
-from queuewright.simulation.columns import runnable, takes_part
-from queuewright.simulation.own_order import OwnOrder
-from queuewright.simulation.scenario import Scenario
+from queuewright.simulation.columns import (
+    runnable,
+    takes_part,
+    with_stand_in_users,
+    without_preempted_runs,
+)
+from queuewright.simulation.load import with_load
+from queuewright.simulation.passed_over import passed_over
+from queuewright.simulation.record import record_of
+from queuewright.simulation.running import Progress, needs_of, run
+from queuewright.simulation.scenario import Grain, Scenario
 from queuewright.simulation.schedule import Schedule
-
-Progress = Callable[[int, int], None]
-"""Called now and then with the work done and the work in all."""
-
-EVENTS_BETWEEN_REPORTS = 20_000
-
-
-# A history does not change, so what its replays have in common is kept while it lives.
-_inferred: WeakKeyDictionary[History, Cluster] = WeakKeyDictionary()
-_last_scenario: WeakKeyDictionary[History, Scenario] = WeakKeyDictionary()
 
 _OUTCOME = ("start", "end", "node_list", "gpu_type_given", "reason")
 """What the record says became of a job. A replay must not see it."""
+
+
+@dataclass
+class _Kept:
+    """A history does not change, so what its replays have in common is kept while it lives."""
+
+    inferred: Cluster | None = None
+    released: tuple[tuple[Cluster, int], pl.Series] | None = None
+    scenarios: dict[tuple[Grain, bool], tuple[tuple[object, ...], Scenario]] = field(
+        default_factory=dict
+    )
+
+
+_kept: WeakKeyDictionary[History, _Kept] = WeakKeyDictionary()
 
 
 def check_replayable(history: History) -> None:
@@ -45,82 +54,106 @@ def check_replayable(history: History) -> None:
 
 def cluster_of(history: History) -> Cluster:
     """The cluster that the history describes, or else the one inferred from its jobs."""
-    if history.cluster:
-        return history.cluster
-    if history not in _inferred:
-        check_replayable(history)
-        _inferred[history] = infer(history.jobs)
-    return _inferred[history]
+    kept = _kept.setdefault(history, _Kept())
+    if cluster := history.cluster or kept.inferred:
+        return cluster
+    check_replayable(history)
+    kept.inferred = infer(history.jobs)
+    return kept.inferred
+
+
+def with_rules(
+    history: History, cluster: Cluster | None, twin: Twin | None, rules: Rules
+) -> Cluster | None:
+    """The hardware that is given, or else the twin's or the history's, under all known rules."""
+    if cluster is None and rules == Rules():
+        return None
+    own = twin.cluster if twin else cluster or cluster_of(history)
+    return replace(cluster or own, rules=own.rules + rules)
 
 
 def replay(
     history: History,
-    policy: str | Score | Policy = "easy",
+    policy: str | Score | Policy | None = None,
     *,
     cluster: Cluster | None = None,
+    twin: Twin | None = None,
+    load: float = 1.0,
     progress: Progress | None = None,
 ) -> Schedule:
     """Run the history's jobs again, from an empty cluster.
 
     Each job arrives when it became eligible, and runs as long as it did. `policy` is a name, or
-    a function that scores a `Queue`.
+    a function that scores a `Queue`. A twin supplies the holds, and the policy and cluster unless
+    those are given. Without one the policy is "easy". A `load` of 1.2 is a fifth more jobs.
     """
-    policy, cluster = Policy.of(policy), cluster or cluster_of(history)
-    scenario = _last_scenario.get(history)
-    if scenario is None or scenario.cluster is not cluster:
-        check_replayable(history)
-        jobs = runnable(history.jobs, without=_OUTCOME)
-        scenario = _last_scenario[history] = Scenario.of(jobs, cluster).without_misfits()
+    policy = Policy.of(policy or (twin.policy if twin else "easy"))
+    cluster = cluster or (twin.cluster if twin else cluster_of(history))
+    kept, needs = _kept.setdefault(history, _Kept()).scenarios, needs_of(policy)
+    preempts = policy.preempts or bool(twin and twin.policy.preempts)
+    made_from = (
+        cluster,
+        load,
+        preempts,
+        twin and (twin.holds and (twin.cluster, twin.hold_spell_s)),
+    )
+    key, scenario = kept.get(needs, ((), None))
+    if scenario is None or key != made_from:
+        jobs = _jobs(history, twin, without=_OUTCOME)
+        jobs = with_load(without_preempted_runs(jobs) if preempts else jobs, load)
+        scenario = Scenario.of(jobs, cluster, *needs).without_misfits()
+        kept[needs] = made_from, scenario
+    sim = run(scenario, policy, progress)
+    return Schedule.replayed(history, policy, scenario, sim, twin)
 
-    own_order = OwnOrder(policy, scenario) if policy.score else None
-    work = own_order.work if own_order else scenario.work
-    sim = new_sim(work, scenario.encoded.hardware, policy)
-    while (stop := advance(sim, EVENTS_BETWEEN_REPORTS)) != Stop.FINISHED:
-        if own_order and stop == Stop.DECISION:
-            own_order.sort(sim)
-        if progress:
-            progress(int(sim.state["finished"]), len(sim.start))
-    return Schedule.of(history, policy, scenario, sim.start, sim.placed, sim.device_of)
+
+def rerun(schedule: Schedule, jobs: pl.DataFrame, progress: Progress | None = None) -> Schedule:
+    """The same replay, holds and all, of a changed copy of `schedule.scenario.jobs`."""
+    assert schedule.policy is not None
+    scenario = Scenario.of(jobs, schedule.cluster, *needs_of(schedule.policy))
+    sim = run(scenario, schedule.policy, progress)
+    return Schedule.replayed(schedule.history, schedule.policy, scenario, sim, schedule.twin)
 
 
-def recorded(history: History, *, cluster: Cluster | None = None) -> Schedule:
+def recorded(
+    history: History,
+    *,
+    cluster: Cluster | None = None,
+    twin: Twin | None = None,
+    grain: Grain = Grain.SIZE,
+) -> Schedule:
     """What really happened, in the same form as a replay."""
-    check_replayable(history)
-    jobs = runnable(history.jobs)
-    jobs = jobs.drop_nulls("start") if jobs["start"].has_nulls() else jobs
+    jobs = _started(_jobs(history, twin))
     if jobs.is_empty():
         raise InputError(f"{history.source} does not record when its jobs started.")
-    cluster, named = cluster or cluster_of(history), expand(jobs["node_list"]).unique()
-    scenario = Scenario.of(jobs, cluster)
-    placed = _recorded_nodes(scenario, named)
-    if _crosses_pools(scenario, placed):  # nodes have since moved to other partitions
-        scenario = Scenario.of(jobs, cluster, one_pool=True)
-        placed = _recorded_nodes(scenario, named)
-    start = scenario.in_engine_order(jobs["start"].to_numpy())
-    return Schedule.of(history, None, scenario, start, placed, np.full_like(placed, NO_DEVICE))
+    cluster = cluster or (twin.cluster if twin else cluster_of(history))
+    return replace(record_of(history, jobs, cluster, grain), twin=twin)
 
 
-def _recorded_nodes(scenario: Scenario, named: pl.DataFrame) -> Indices:
-    """By slot. A job's list counts only if it names enough of this cluster's nodes."""
-    index_of = {node.name: i for i, node in enumerate(scenario.encoded.nodes)}
-    node = pl.col("node").replace_strict(index_of, default=None, return_dtype=pl.UInt32)
-    known = (
-        named.select("index", node)
-        .drop_nulls()
-        .sort("index", "node")
-        .with_columns(count=pl.len().over("index"), nth=pl.int_range(pl.len()).over("index"))
-    )
-    work, count = scenario.work, known["count"].to_numpy()
-    job = scenario.job_numbers[known["index"].to_numpy()]
-    slots, stacks = (work.requests[name][work.request_of[job]] for name in ("slots", "stacks"))
-    counts = (count == slots) | (stacks & (count < slots))
-    placed = np.full(work.first_slot[-1], NO_NODE, np.uint32)
-    slot = work.first_slot[job] + known["nth"].to_numpy()
-    placed[slot[counts]] = known["node"].to_numpy()[counts]
-    return placed
+def _jobs(history: History, twin: Twin | None, without: tuple[str, ...] = ()) -> pl.DataFrame:
+    check_replayable(history)
+    jobs = runnable(history.jobs, without)
+    if twin is None:
+        return jobs
+    if twin.epoch_s and history.epoch_s and twin.epoch_s != history.epoch_s:
+        raise InputError(f"The twin was made from a log on another clock than {history.source}.")
+    if twin.holds and history.has("start") and not history.has("eligible"):
+        jobs = jobs.with_columns(_released(history, twin.cluster, twin.hold_spell_s))
+    return with_stand_in_users(jobs)
 
 
-def _crosses_pools(scenario: Scenario, placed: Indices) -> bool:
-    work, known = scenario.work, placed != NO_NODE
-    queue = np.repeat(work.requests["pool"][work.request_of], np.diff(work.first_slot))
-    return bool((scenario.encoded.hardware.pool_of[placed[known]] != queue[known]).any())
+def _released(history: History, cluster: Cluster, spell_s: int) -> pl.Series:
+    """When the owner let each job go, as far as the record shows under these rules."""
+    kept = _kept.setdefault(history, _Kept())
+    if (found := kept.released) is None or found[0] != (cluster, spell_s):
+        jobs = with_stand_in_users(runnable(history.jobs))
+        released = jobs["eligible"].rename("released")
+        if len(started := _started(jobs)):
+            seen = passed_over(record_of(history, started, cluster, Grain.OWNER), spell_s)
+            released = released.scatter(jobs["start"].is_not_null().arg_true(), seen.released)
+        found = kept.released = (cluster, spell_s), released
+    return found[1]
+
+
+def _started(jobs: pl.DataFrame) -> pl.DataFrame:
+    return jobs.drop_nulls("start") if jobs["start"].has_nulls() else jobs

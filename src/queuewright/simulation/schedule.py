@@ -1,15 +1,16 @@
 """When and where each job ran: in a replay, or in the record."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from queuewright.engine.state import NO_NODE
+from queuewright.engine.state import NO_NODE, Sim
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.policy import Policy
+from queuewright.model.twin import Twin
 from queuewright.records import Indices, Ints
 from queuewright.simulation.columns import with_series
 from queuewright.simulation.scenario import Scenario
@@ -34,6 +35,7 @@ class Schedule:
     scenario: Scenario
     placed: Indices
     device_of: Indices
+    twin: Twin | None = None
 
     @classmethod
     def of(
@@ -55,6 +57,23 @@ class Schedule:
         )
         return cls(history, policy, jobs, scenario.never_fit, scenario, placed, device_of)
 
+    @classmethod
+    def replayed(
+        cls, history: History, policy: Policy, scenario: Scenario, sim: Sim, twin: Twin | None
+    ) -> "Schedule":
+        """A job that was preempted is shown with its last run."""
+        schedule = cls.of(history, policy, scenario, sim.start, sim.placed, sim.device_of)
+        schedule = replace(schedule, twin=twin) if twin else schedule
+        if not len(sim.slurm.preemptions):
+            return schedule
+        end = pl.min_horizontal("end", pl.Series(scenario.in_history_order(sim.slurm.cancelled_at)))
+        jobs = schedule.jobs.with_columns(
+            end=end,
+            run_s=end - pl.col("start"),
+            preemptions=scenario.in_history_order(sim.slurm.preemptions),
+        )
+        return replace(schedule, jobs=jobs)
+
     @property
     def name(self) -> str:
         return self.policy.name if self.policy else "recorded"
@@ -67,6 +86,14 @@ class Schedule:
     def placements(self) -> pl.DataFrame:
         """A row for each node of each job: the job's `row` in the history, and the `node`."""
         return self._placements(0, len(self.jobs)).drop_nulls()
+
+    @property
+    def held_share(self) -> float:
+        """The share of the waiting that a twin puts down to holds, which no policy can win back."""
+        if "released" not in self.jobs:
+            return 0.0
+        held_s = (pl.col("released") - pl.col("eligible")).sum()
+        return float(self.jobs.select(held_s / pl.sum("wait_s").clip(1)).item())
 
     @property
     def unplaced_jobs(self) -> int:

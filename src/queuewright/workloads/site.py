@@ -8,7 +8,9 @@ import polars as pl
 from queuewright.errors import InputError
 from queuewright.model.cluster import Cluster, Node
 from queuewright.model.history import History
-from queuewright.model.rules import Outage, Rules, UserLimit
+from queuewright.model.policy import POLICIES
+from queuewright.model.rules import Amounts, Limit, Outage, Rules
+from queuewright.model.slurm import Priority, Slurm
 from queuewright.simulation.replay import replay
 from queuewright.workloads import lublin
 from queuewright.workloads.lublin import DAY_S
@@ -46,17 +48,18 @@ def generate(*, nodes: int = 100, days: int = 60, load: float = 0.8, seed: int =
 
 
 def demo_history() -> History:
-    """A site with a record: what backfill like Slurm's did under a GPU limit and an outage."""
+    """A site with a record: what Slurm did with fair-share, a GPU limit and a day of maintenance.
+
+    The history states its hardware, and leaves those rules to be found.
+    """
     history = generate(days=63, load=0.75, seed=6)
     assert history.cluster is not None
     maintenance = _FIRST_MONDAY + 23 * DAY_S + 7 * 3600
-    cluster = replace(
-        history.cluster,
-        rules=Rules((Outage(maintenance, maintenance + 12 * 3600),), UserLimit(gpus=64)),
-    )
-    schedule = replay(history, "conservative", cluster=cluster)
-    jobs = schedule.jobs.with_columns(schedule.table()["node_list"])
-    return replace(history, jobs=jobs, cluster=cluster)
+    outage = Outage(maintenance, maintenance + 12 * 3600, drain_s=3 * DAY_S)
+    cluster = replace(history.cluster, rules=Rules((outage,), (Limit(most=Amounts(gpus=32)),)))
+    policy = replace(POLICIES["slurm"], slurm=Slurm(Priority(age=1000, fairshare=500, size=1000)))
+    schedule = replay(history, policy, cluster=cluster)
+    return replace(history, jobs=schedule.jobs.with_columns(schedule.table()["node_list"]))
 
 
 def _cluster(count: int) -> Cluster:

@@ -16,7 +16,10 @@ def _is_in(scope, ask):
 
 
 def holders(limits, ask):
-    return [limit for limit in limits if _is_in(limit.scope, ask)]
+    def is_exempt(limit):
+        return ask.partition in limit.exempt.partitions or ask.qos in limit.exempt.qos
+
+    return [limit for limit in limits if _is_in(limit.scope, ask) and not is_exempt(limit)]
 
 
 def may_start(limits, ask, running):

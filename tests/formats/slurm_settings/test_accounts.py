@@ -55,11 +55,7 @@ def test_each_spelling_gives_the_same_tree(read, text):
         Association("bio", "bo", shares=2, priority=9),
         Association("vision", "ada", shares="parent", priority=5),
     )
-    assert (settings.has_priorities, settings.has_limits, settings.not_modelled) == (
-        False,
-        True,
-        (),
-    )
+    assert (settings.has_priorities, settings.not_modelled) == (False, ())
 
 
 def test_without_parents_sorted_accounts_are_taken_as_flat_and_others_refused(read):

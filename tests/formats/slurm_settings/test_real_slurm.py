@@ -7,8 +7,6 @@ from queuewright.formats.slurm_settings import conf_lines, with_setting
 from tests.formats.slurm_settings.admission import Ask, may_start
 from tests.slurm_lab.lab import Site
 
-pytest_plugins = ["tests.slurm_lab.fixtures"]
-
 SITE = Site(
     conf=(
         "AccountingStorageEnforce=limits",

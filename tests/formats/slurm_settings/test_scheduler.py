@@ -32,7 +32,7 @@ def test_circe_preempts_one_partition_on_whole_nodes(data):
     assert settings.slurm.partitions["backfill"] == Partition(tier=1)
     assert settings.rules.exclusive == set(settings.slurm.partitions)
     assert {"default_queue_depth=5000", "GraceTime=600"} < set(settings.not_modelled)
-    assert (settings.has_priorities, settings.has_limits) == (True, False)
+    assert settings.has_priorities
 
 
 def test_cirrus_has_spaces_around_its_equals_signs(data):

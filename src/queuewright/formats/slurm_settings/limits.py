@@ -37,8 +37,13 @@ class _Rule(NamedTuple):
             of = dict(self.most).get
             typed = {tres.partition(":")[2]: count for tres, count in self.most if ":" in tres}
             most = Amounts(of("jobs"), of("node"), of("cpu"), of("mem"), of("gres/gpu"), typed)
-        scope = Scope(users, accounts, *self.where)
-        return Limit(most=most, per=per, scope=scope, evidence=f"sacctmgr: {self.column}")
+        scope, exempt = (
+            Scope(users, accounts, *self.where.counted),
+            Scope(ANY, ANY, *self.where.exempt),
+        )
+        return Limit(
+            most=most, per=per, scope=scope, exempt=exempt, evidence=f"sacctmgr: {self.column}"
+        )
 
 
 def limits_of(
@@ -57,7 +62,7 @@ def limits_of(
         for name, record in qos.items()
     }
     over_partition = frozenset(name for name in qos if "overpartqos" in flags[name])
-    precedence = Precedence(conf, in_qos, over_partition, not_modelled)
+    precedence = Precedence(conf, in_qos, over_partition)
     return (
         *(
             rule.limit(_PER_IN_QOS.get(rule.column[-2:], ()))

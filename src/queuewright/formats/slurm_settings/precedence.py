@@ -24,9 +24,16 @@ class Kind(NamedTuple):
     """Or "jobs"."""
 
 
+class Queues(NamedTuple):
+    partitions: Names = _NO_NAMES
+    qos: Names = _NO_NAMES
+
+
 class Where(NamedTuple):
-    partitions: Names
-    qos: Names
+    counted: Queues
+    """The jobs that count towards a limit. No names stand for all."""
+    exempt: Queues
+    """Those for which another limit takes its place."""
 
 
 class Precedence:
@@ -35,9 +42,8 @@ class Precedence:
         conf: SlurmConf,
         kinds_of_qos: Mapping[str, Collection[Kind]],
         over_partition: Names,
-        not_modelled: list[str],
     ) -> None:
-        self._conf, self._over_partition, self._not_modelled = conf, over_partition, not_modelled
+        self._conf, self._over_partition = conf, over_partition
         self.partitions, self._qos = frozenset(conf.partitions), frozenset(kinds_of_qos)
         self._partition_qos = partition_qos(conf)
         setters = defaultdict(set)
@@ -47,39 +53,33 @@ class Precedence:
                 if kind.column in ("MaxJobsPU", "MaxJobsPA"):
                     setters[Kind("MaxJobs", "jobs")].add(name)
         self._overridden = defaultdict(
-            lambda: Where(_NO_NAMES, _NO_NAMES),
-            {kind: Where(self._under(names), frozenset(names)) for kind, names in setters.items()},
+            Queues,
+            {kind: Queues(self._under(names), frozenset(names)) for kind, names in setters.items()},
         )
 
     def of_qos(self, name: str, kind: Kind) -> Iterator[Where]:
         """First as the QOS of partitions, then as one that jobs ask for in the others."""
         own, overridden = self._under({name}), self._overridden[kind]
         first = overridden.qos & (self._over_partition - {name})
-        if own and (qos := self._without(self._qos, first, self._qos)) is not None:
-            yield Where(ANY if own == self.partitions else own, qos)
+        if own:
+            yield from self._where(own, ANY, Queues(qos=first))
 
         others = partitions_that_allow(self._conf, name) - own if own else self.partitions
         first = _NO_NAMES if name in self._over_partition else overridden.partitions
-        partitions = self._without(others, first, self.partitions)
-        if partitions is not None and (others or not own):
-            yield Where(partitions, frozenset([name]))
+        if others or not own:
+            yield from self._where(others, frozenset([name]), Queues(partitions=first))
 
     def of_association(self, partitions: Names, kind: Kind) -> Iterator[Where]:
-        overridden = self._overridden[kind]
-        left = self._without(partitions, overridden.partitions, self.partitions)
-        qos = self._without(self._qos, overridden.qos, self._qos)
-        if left is not None and qos is not None:
-            yield Where(left, qos)
+        return self._where(partitions, ANY, self._overridden[kind])
 
     def _under(self, qos: Collection[str]) -> Names:
         return frozenset(
             partition for partition, name in self._partition_qos.items() if name in qos
         )
 
-    def _without(self, names: Names, overridden: Names, everything: Names) -> Names | None:
-        """As in a `Scope`, or None if nothing is left."""
-        if names.isdisjoint(overridden):
-            return ANY if names == everything else names
-        if left := names - overridden:
-            self._not_modelled.append("jobs that count towards a limit that their QOS overrides")
-        return left or None
+    def _where(self, partitions: Names, qos: Names, exempt: Queues) -> Iterator[Where]:
+        """Nowhere, if every job is exempt."""
+        if (partitions and partitions <= exempt.partitions) or _NO_NAMES < self._qos <= exempt.qos:
+            return
+        counted = Queues(ANY if partitions == self.partitions else partitions, qos)
+        yield Where(counted, exempt._replace(partitions=exempt.partitions & partitions))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from queuewright.errors import InputError
@@ -22,7 +22,7 @@ from queuewright.formats.slurm_settings.records import (
     records_in,
 )
 from queuewright.model.rules import Rules
-from queuewright.model.slurm import Slurm
+from queuewright.model.slurm import Settings
 
 _GLOBAL_KEYS = (
     *(name for name, key in KEYS.items() if not key.is_option),
@@ -33,18 +33,6 @@ _CONF_LINE = re.compile(
     rf"(?im)^[ \t]*+(?:(?:{'|'.join(_GLOBAL_KEYS)}|partitionname)[ \t]*+=|include[ \t]++[^=\s])"
 )
 _TABLE_HEADER = re.compile(r"(?im)^(?:Cluster|Name|Account)\|")
-
-
-@dataclass(frozen=True)
-class Settings:
-    slurm: Slurm
-    rules: Rules
-    has_priorities: bool
-    """slurm.conf or `scontrol show config` was among the files."""
-    has_limits: bool
-    """Associations or QOS were."""
-    not_modelled: tuple[str, ...]
-    """Each setting seen that bears on scheduling, and that the values cannot express."""
 
 
 def is_settings(path: AnyPath) -> bool:
@@ -93,7 +81,6 @@ def read_settings(
         slurm,
         rules,
         has_priorities=_has_priorities(conf),
-        has_limits=bool(associations or qos),
         not_modelled=tuple(sorted(set(not_modelled), key=str.lower)),
     )
 

@@ -1,0 +1,1 @@
+"""Finding the rules under which a replay behaves like the site's own scheduler."""
