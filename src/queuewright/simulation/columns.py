@@ -78,6 +78,14 @@ def without_preempted_runs(jobs: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def for_evidence(jobs: pl.DataFrame) -> pl.DataFrame:
+    """Every job with a user and a start. One whose start is not `known` still took up room."""
+    known = pl.col("start").is_not_null()
+    return with_stand_in_users(jobs).with_columns(
+        start=pl.coalesce("start", "eligible"), known=known
+    )
+
+
 def with_stand_in_users(jobs: pl.DataFrame) -> pl.DataFrame:
     """Where no user is named, jobs with the same queue and time limit are taken to have one."""
     if jobs["user"].count():

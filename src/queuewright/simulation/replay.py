@@ -13,6 +13,7 @@ from queuewright.model.rules import Rules
 from queuewright.model.twin import Twin
 from queuewright.simulation.capacity import infer
 from queuewright.simulation.columns import (
+    for_evidence,
     runnable,
     takes_part,
     with_stand_in_users,
@@ -123,7 +124,8 @@ def recorded(
     grain: Grain = Grain.SIZE,
 ) -> Schedule:
     """What really happened, in the same form as a replay."""
-    jobs = _started(_jobs(history, twin))
+    jobs = _jobs(history, twin)
+    jobs = jobs.drop_nulls("start") if jobs["start"].has_nulls() else jobs
     if jobs.is_empty():
         raise InputError(f"{history.source} does not record when its jobs started.")
     cluster = cluster or (twin.cluster if twin else cluster_of(history))
@@ -146,14 +148,6 @@ def _released(history: History, cluster: Cluster, spell_s: int) -> pl.Series:
     """When the owner let each job go, as far as the record shows under these rules."""
     kept = _kept.setdefault(history, _Kept())
     if (found := kept.released) is None or found[0] != (cluster, spell_s):
-        jobs = with_stand_in_users(runnable(history.jobs))
-        released = jobs["eligible"].rename("released")
-        if len(started := _started(jobs)):
-            seen = passed_over(record_of(history, started, cluster, Grain.OWNER), spell_s)
-            released = released.scatter(jobs["start"].is_not_null().arg_true(), seen.released)
-        found = kept.released = (cluster, spell_s), released
+        record = record_of(history, for_evidence(runnable(history.jobs)), cluster, Grain.OWNER)
+        found = kept.released = (cluster, spell_s), passed_over(record, spell_s).released
     return found[1]
-
-
-def _started(jobs: pl.DataFrame) -> pl.DataFrame:
-    return jobs.drop_nulls("start") if jobs["start"].has_nulls() else jobs

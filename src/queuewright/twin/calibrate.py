@@ -19,9 +19,9 @@ from queuewright.model.rules import MAX_SECONDS, Limit, Outage
 from queuewright.model.slurm import Settings
 from queuewright.model.twin import Twin, twin_policy
 from queuewright.simulation.columns import (
+    for_evidence,
     runnable,
     takes_part,
-    with_stand_in_users,
     without_preempted_runs,
 )
 from queuewright.simulation.passed_over import passed_over
@@ -30,7 +30,7 @@ from queuewright.simulation.running import Stages
 from queuewright.simulation.scenario import Scenario
 from queuewright.twin import capacity, limits, outages
 from queuewright.twin.evidence import DAY_S, HOUR_S, WEEK_S, Evidence
-from queuewright.twin.pools import split_into_pools
+from queuewright.twin.pools import as_used
 from queuewright.twin.priorities import Search
 from queuewright.twin.stated import as_far_as_kept
 from queuewright.twin.trials import Trials
@@ -44,7 +44,7 @@ _MOST_SITE_LIMITS = 4
 _BREACHES = (8, 2, 0.5)
 _DIPS = list(product((WEEK_S, DAY_S, DAY_S // 2), (0.95, 0.8, 0.7)))
 _JOBS_TRIED = {True: 500_000, False: 100_000}  # the latest, by whether the cluster is pooled
-_LEAST_GAIN = 0.01
+_LEAST_GAIN, _HARMFUL = 0.01, 0.9
 
 
 def why_no_twin(history: History, settings: Settings | None = None) -> str | None:
@@ -87,11 +87,11 @@ def calibrate(
         )
     settings, why_not = settings or Settings(), why_no_twin(history)
     stage("Reading the record")
-    jobs = with_stand_in_users(runnable(history.jobs)).drop_nulls("start")
-    site = cluster or (
-        cluster_of(history) if why_not else split_into_pools(cluster_of(history), jobs)
+    jobs = for_evidence(runnable(history.jobs))
+    site = cluster or (cluster_of(history) if why_not else as_used(cluster_of(history), jobs))
+    site, exceeded = as_far_as_kept(
+        replace(site, rules=site.rules + settings.rules), jobs.filter("known")
     )
-    site, exceeded = as_far_as_kept(replace(site, rules=site.rules + settings.rules), jobs)
     twin = Twin(
         site, twin_policy(settings.slurm), epoch_s=history.epoch_s, timezone=history.timezone
     )
@@ -148,10 +148,12 @@ class _Fit:
             self._found["stoppages"] = outages.stoppages(self._evidence("stoppages"), 6 * HOUR_S)
         stage("Fitting priorities")
         self._fit_priorities(self._jobs, fine=False)
+        self._drop_if_harmful("lasting")
         stage("Looking for outages and users' own limits")
         self._choose(
             "stoppages", lambda seen: (outages.stoppages(seen, h * HOUR_S) for h in (12, 6, 3))
         )
+        self._drop_if_harmful("stoppages")
         self._own_limits()
         if self._names_nodes:
             self._choose(
@@ -238,6 +240,13 @@ class _Fit:
             for limit in found
             if best.get(min(limit.scope.users)) == i
         ]
+
+    def _drop_if_harmful(self, kind: str) -> None:
+        """Strong evidence is believed, unless the replay is clearly better off without it."""
+        if self._found[kind]:
+            candidates = [(self._cluster(**some), self.policy) for some in ({}, {kind: ()})]
+            kept, dropped = self._trials.losses(candidates)
+            self._found[kind] = () if dropped < _HARMFUL * kept else self._found[kind]
 
     def _choose(self, kind: str, read: Callable[[Evidence], Iterable[list[Outage]]]) -> None:
         self._best(kind, list(read(self._evidence(kind))))

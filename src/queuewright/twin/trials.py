@@ -22,12 +22,13 @@ _OF_KINDS, _OF_USERS, _OF_MEAN = 0.3, 0.1, 0.2
 
 
 class Trials:
-    """`jobs` all have started and all fit. Those submitted `since` then count."""
+    """`jobs` is from `for_evidence`, and all fit. Those submitted `since` then count."""
 
     def __init__(self, jobs: pl.DataFrame, since: int, executor: Executor) -> None:
         self.jobs, self._executor = jobs, executor
         submit = jobs["submit"].to_numpy()
-        self._counts = submit >= min(since, submit.max())
+        self._counts = jobs["known"].to_numpy() & (submit >= since)
+        self._counts |= not self._counts.any()
         self._start = jobs["start"].to_numpy()
         self._wait_s = (self._start - submit) * self._counts
         first = submit[self._counts].min()
