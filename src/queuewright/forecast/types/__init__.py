@@ -1,0 +1,1 @@
+"""Which GPU type a job will be given."""
