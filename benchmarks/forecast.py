@@ -17,11 +17,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import show
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 import queuewright as qw
+from common import show
 from queuewright.forecast import forecast_demand, forecast_type
 from queuewright.forecast.demand.forecast import errors
 from queuewright.forecast.demand.from_jobs import Usage
@@ -81,12 +81,8 @@ def spot(data):
 def instances(data):
     """The mean number of instances on the machines of each GPU type, by the hour."""
     folder = data / "pai2020"
-    machines = pl.read_csv(
-        folder / "pai_machine_spec.csv",
-        has_header=False,
-        columns=[0, 1],
-        new_columns=["machine", "type"],
-    )
+    machines = pl.read_csv(folder / "pai_machine_spec.csv", has_header=False)
+    machines = machines.select(machine=pl.nth(0), type=pl.nth(1))
     jobs = (
         pl.read_csv(folder / "instances_tail.csv.gz")
         .drop_nulls(["start_time", "end_time"])
@@ -121,7 +117,8 @@ def boosted_trees(values, horizon, first, of_change):
     hour = np.arange(168 + horizon, len(values))
     lags = [values[hour - horizon - lag] for lag in (0, 1, 2, 3, 6, 12, 24, 48, 168)]
     lags += [values[hour - 24], values[hour - 168]]
-    seen, base = np.column_stack([*lags, hour % 24, hour // 24 % 7]), lags[0] * of_change
+    base = lags[0] * of_change
+    seen = np.column_stack([*(lag - base for lag in lags), hour % 24, hour // 24 % 7])
     past = hour <= first - horizon
     trees = HistGradientBoostingRegressor(learning_rate=0.05, random_state=0)
     trees.fit(seen[past], (values[hour] - base)[past])

@@ -24,9 +24,11 @@ from queuewright.formats.table import joined, read_table
 
 MAX_COLUMNS = 1000
 
-_DATE = r"^([0-9]{1,4}[-/. ]([0-9]{1,2}|[A-Za-z]{3})[-/. ][0-9]{2,4}|[A-Za-z]{3} .* [0-9]{4})\b"
+_DATE = (
+    r"^([0-9]{1,4}[-/. ]([0-9]{1,2}|[A-Za-z]{3})[-/. ][0-9]{2,4}|[A-Za-z]{3} .* [0-9]{4})($|[ T])"
+)
 _OFFSET = r":[0-9.]+(Z|[-+][0-9:]+)$"
-_OF_JOBS = re.compile("job(id|name)|submi|duration|runtime|runs$|elapsed|end|finish|creat")
+_OF_JOBS = re.compile("job(id|name)|.*submi|duration|runtime|runs$|elapsed|end|finish|creat")
 _IN_A_LOG = re.compile(r"[{=]|[0-9]:[0-9]|[0-9a-f]{9}")  # and not in a header
 _TOTALS = pl.col("c0").str.contains("(?i)^(grand )?totals?:?$")
 
@@ -73,7 +75,7 @@ def is_series(path: Path) -> bool:
 
 
 def _header(lines: Sequence[str]) -> tuple[int, str, list[str]] | None:
-    """Its line number, delimiter and names: the first full line that has a row with a number below."""
+    """Its line number, delimiter and names. It is the first full line with a number below it."""
     filled = [(i, line) for i, line in enumerate(lines, start=1) if re.search(r"\w", line)]
     for (number, line), (_, below) in pairwise(filled):
         if (delimiter := delimiter_of(line)) and "\0" not in line + below:
@@ -81,7 +83,9 @@ def _header(lines: Sequence[str]) -> tuple[int, str, list[str]] | None:
             has_number = any(
                 re.match(r"[-+.]?[0-9]", cell) or re.match(_DATE, cell) for cell in row
             )
-            is_full = len(names) == len(row) and sum(map(bool, names)) >= max(len(names) - 1, 2)
+            is_full = len(names) == len(row) and all(
+                name or not cell for name, cell in zip(names[1:], row[1:], strict=True)
+            )
             if is_full and has_number and any(re.match(r"[^\W\d]", name) for name in names):
                 return number, delimiter, names
     return None

@@ -46,6 +46,7 @@ def type_(
     details: bool = False,
     seed: Seed = 0,
     reading: Reading = Reading(),
+    hardware: Hardware = Hardware(),
     common: Common = Common(),
 ) -> None:
     """Forecast the GPU type of each job that still waits, and show what decides it.
@@ -62,7 +63,7 @@ def type_(
         details: In a back-test too, write which job each row is, and each type's probability.
         seed: For the forests.
     """
-    _check_table_name(output, table)
+    _check_table_name(output, table, *hardware.cluster)
     names = [name.strip() for name in (features or "").split(",") if name.strip()]
     with common.working() as stage:
         from queuewright.cli.results import forecast as results
@@ -85,6 +86,7 @@ def type_(
                 known_at=known_at,
                 asked=asked,
                 test_from=test_from,
+                cluster=None if isinstance(source, PlainTable) else hardware.described(source),
                 seed=seed,
                 workers=common.workers,
                 progress=stage("Forecasting"),
@@ -111,6 +113,7 @@ def demand(
     model: str | None = None,
     seed: Seed = 0,
     reading: Reading = Reading(),
+    hardware: Hardware = Hardware(),
     common: Common = Common(),
 ) -> None:
     """Forecast how many GPUs of each type will be wanted, with 80% intervals.
@@ -127,7 +130,7 @@ def demand(
         model: Blend only these of persistence,seasonal,linear,trees,running-jobs,st-lstm,lstm.
         seed: For the LSTM.
     """
-    _check_table_name(output, series)
+    _check_table_name(output, series, *hardware.cluster)
     step_s = None if step is None else _seconds(step)
     with common.working() as stage:
         from queuewright.cli.results import forecast as results
@@ -149,6 +152,7 @@ def demand(
                 by=by,
                 measure=measure,
                 models=model.replace(",", " ").split() if model else None,
+                cluster=None if isinstance(source, PlainTable) else hardware.described(source),
                 seed=seed,
                 workers=common.workers,
                 progress=stage("Forecasting"),
@@ -182,8 +186,8 @@ def _about(path: Path) -> Iterator[None]:
         raise error if path.name in str(error) else InputError(f"{path}: {error}") from None
 
 
-def _check_table_name(output: Path | None, source: Path) -> None:
-    check_output(output, source)
+def _check_table_name(output: Path | None, *inputs: Path) -> None:
+    check_output(output, *inputs)
     if output and output.suffix and not {".csv", ".parquet"} & {*map(str.lower, output.suffixes)}:
         raise InputError(f"{output}: The name must end in .csv or .parquet.")
 

@@ -20,9 +20,7 @@ def of_types(
     found: TypeForecast, source: History | PlainTable, is_test: bool, output: Path | None
 ) -> Result:
     overall = found.scores.row(0, named=True) if found.tested else {}
-    forecasts = (
-        found.table["predicted"].value_counts(name="jobs").sort(-pl.col("jobs"), "predicted")
-    )
+    forecasts = found.table["predicted"].value_counts().sort("predicted")
     figures: dict[str, object] = {
         "backtest": is_test,
         "rows": len(found.table),

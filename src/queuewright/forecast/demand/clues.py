@@ -1,4 +1,4 @@
-"""What the learned models see of a case: one step, its origin, forecast from `lead` steps before."""
+"""What the learned models see of a case: a forecast made at step `origin`, `lead` steps ahead."""
 
 import numpy as np
 import polars as pl
@@ -36,7 +36,7 @@ class Clues:
     def change(self, origin: Ints, lead: Ints) -> Floats:
         """What is to be learned, by case and series. NaN where either end is in a gap."""
         values = self.series.values
-        return (values[origin + lead] - values[origin]) / self.series.scale[origin]
+        return np.asarray((values[origin + lead] - values[origin]) / self.series.scale[origin])
 
     def value(self, origin: Ints, change: Floats) -> Floats:
         return self.series.filled[origin] + change * self.series.scale[origin]

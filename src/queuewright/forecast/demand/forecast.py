@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from queuewright.errors import InputError
+from queuewright.forecast.cores import one_core
 from queuewright.forecast.demand.from_jobs import By, Measure, Usage
 from queuewright.forecast.demand.from_table import series_of, time_column
 from queuewright.forecast.demand.models import chosen
 from queuewright.forecast.demand.series import Floats, Series
 from queuewright.forecast.demand.walk import Walk, ahead, backtest
+from queuewright.forecast.given import with_given_types
 from queuewright.forecast.times import Moment, place
+from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.records import Ints
 from queuewright.workers import default_workers
@@ -47,6 +49,7 @@ def forecast_demand(
     by: By | None = None,
     measure: Measure | None = None,
     models: Sequence[str] | None = None,
+    cluster: Cluster | None = None,
     seed: int = 0,
     workers: int | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -55,25 +58,29 @@ def forecast_demand(
 
     A table has a column of times, and either a column for each series, or one of names and one
     of amounts. A history gives the GPUs that were allocated and wanted, grouped `by` type where
-    it has types, in steps of an hour. `models` are the candidates for the blend.
+    it has types, in steps of an hour. Where it names only jobs' nodes, the `cluster` tells their
+    types. `models` are the candidates for the blend.
     """
     clock: History | pl.Series
     if isinstance(source, History):
-        clock, series = source, Usage.of(source, by, step_s or 3600).series(measure)
+        clock, series = (
+            source,
+            Usage.of(with_given_types(source, cluster), by, step_s or 3600).series(measure),
+        )
     elif by or measure:
         raise InputError("--by and --measure are for a job history, and this is a series.")
     else:
         clock = time_column(source, time)
         series = series_of(source, clock, step_s)
-    if not 1 <= horizon <= (most := min(MAX_HORIZON, MAX_FORECASTS // len(series.names))):
+    most = min(MAX_HORIZON, MAX_FORECASTS // len(series.names))
+    if not 1 <= horizon <= most:
         raise InputError(
             f"The horizon must be 1 to {most:,} steps, not {horizon:,}."
             " To see further, take a longer step."
         )
     candidates = chosen(models, series, seed, workers or default_workers())
 
-    # On tables this narrow, a second thread in scikit-learn costs more than it gains.
-    with threadpool_limits(1):
+    with one_core():
         if test_from is None:
             walk = ahead(series, horizon, candidates, progress)
             scored, shown = walk.origins >= 0, walk.origins == len(series) - 1

@@ -43,13 +43,14 @@ class Usage:
         jobs, notes = history.jobs.filter(pl.col("gpus") > 0), []
         if jobs.is_empty():
             raise InputError(
-                f"{history.source}: No job shows any GPU. sacct lists them in ReqTRES and AllocTRES."
+                f"{history.source}: No job shows any GPU. sacct lists them in ReqTRES and"
+                " AllocTRES, where the site tracks them."
             )
         if not history.has("start"):
             notes.append("The history has no waits, so each job is taken to start on submission.")
             jobs = jobs.with_columns(start=pl.when(pl.col("run_s").is_not_null()).then("submit"))
         by = by or _best_grouping(jobs)
-        given, asked = _labels(by)
+        given, asked = labels(by)
         start, is_live = pl.col("start"), pl.col("state").is_in(["RUNNING", "PENDING", "WAITING"])
         open_end = pl.when(is_live.fill_null(True)).then(MAX_SECONDS)
         so_far = is_live.fill_null(False) & pl.col("end").is_null()
@@ -80,7 +81,7 @@ class Usage:
         check_size(steps, len(names))
         if not (names and steps):
             raise InputError(
-                f"{history.source} is too short: no GPU job ran in a whole step of it."
+                f"{history.source}: Too little history: no GPU job ran in a whole step."
             )
         runs, waits = (it.with_columns(lane=lane.cast(pl.Int64)) for it in (runs, waits))
         return cls(by, names, Bins(first, step_s, steps), runs, waits, tuple(notes))
@@ -122,7 +123,7 @@ class Usage:
 
     def at_ends(self, spells: pl.DataFrame) -> Floats:
         """By step and lane, the GPUs of the spells that were open as the step ended."""
-        return self.sums(spells, "start").cumsum(axis=0) - self.sums(spells, "end").cumsum(axis=0)
+        return np.cumsum(self.sums(spells, "start") - self.sums(spells, "end"), axis=0)
 
     def sums(self, spells: pl.DataFrame, moment: str) -> Floats:
         """By step and lane, the GPUs whose `moment` fell in it. Earlier ones count in the first."""
@@ -138,7 +139,7 @@ class Usage:
         return mean_level(self.bins, *columns, lanes=len(self.names) + 1).T.round(6)
 
     def _shared_out(self, queued: Floats) -> Floats:
-        """The type that a waiting job will get is not yet known, so it is shared as use has been."""
+        """Jobs that wait for any type are shared among the types as recent use has been."""
         use = faded(self.allocated, 7 * 86_400 / self.bins.width_s)
         return np.asarray(
             queued[:, :-1] + queued[:, -1:] * use / use.sum(1, keepdims=True).clip(1e-9)
@@ -197,12 +198,13 @@ class _Running:
 
 
 def _best_grouping(jobs: pl.DataFrame) -> By:
-    if jobs["gpu_type_given"].count() or jobs["gpu_type"].count() > len(jobs) / 2:
+    kind = pl.coalesce("gpu_type_given", "gpu_type").filter(pl.col("start").is_not_null())
+    if (jobs.select(kind.is_not_null().mean()).item() or 0) > 0.8:
         return "type"
     return "partition" if jobs["partition"].n_unique() > 1 else "all"
 
 
-def _labels(by: By) -> tuple[pl.Expr, pl.Expr]:
+def labels(by: By) -> tuple[pl.Expr, pl.Expr]:
     """Of a job while it runs, and while it waits."""
     if by == "all":
         return pl.lit(ALL), pl.lit(ALL)
@@ -213,7 +215,7 @@ def _labels(by: By) -> tuple[pl.Expr, pl.Expr]:
 
 def _by_label(spells: pl.DataFrame) -> pl.DataFrame:
     """A job with several, as in "a100,h100", is split evenly among them."""
-    labels = pl.col("label").fill_null("").str.split(",")
+    several = pl.col("label").fill_null("").str.split(",")
     if not spells["label"].str.contains(",", literal=True).any():
         return spells
-    return spells.with_columns(pl.col("gpus") / labels.list.len(), label=labels).explode("label")
+    return spells.with_columns(pl.col("gpus") / several.list.len(), label=several).explode("label")

@@ -22,7 +22,9 @@ from queuewright.records import Ints
 _WINDOW = 24
 _WIDTH, _MIXED, _IDENTITY = 24, 6, 4
 _SERIES_IN_BATCH = 192
-_FIRST_STEPS, _LATER_STEPS = 500, 160
+_FIRST_UPDATES, _LATER_UPDATES = 500, 160
+_ENOUGH_STEPS = 1900
+_QUIET = 0.1
 _RATE = 4e-3
 _OPTIMIZER = optax.chain(
     optax.clip_by_global_norm(1), optax.scale_by_adam(), optax.add_decayed_weights(0.1)
@@ -54,7 +56,11 @@ class Network(eqx.Module):
         self.message = eqx.nn.Linear(channels + _IDENTITY, _MIXED, key=keys[1])
         self.cell = eqx.nn.LSTMCell(channels + _MIXED, _WIDTH, key=keys[2])
         inputs = _WIDTH + _IDENTITY + example.target.shape[-1]
-        self.head = eqx.nn.MLP(inputs, "scalar", 2 * _WIDTH, 1, jax.nn.gelu, key=keys[3])
+        head = eqx.nn.MLP(inputs, "scalar", 2 * _WIDTH, 1, jax.nn.gelu, key=keys[3])
+        # Untrained, it forecasts little change.
+        self.head = eqx.tree_at(
+            lambda it: it.layers[-1], head, jax.tree.map(lambda w: w * _QUIET, head.layers[-1])
+        )
         self.spatial = spatial
 
     def __call__(self, case: Case) -> Array:
@@ -72,7 +78,7 @@ class Network(eqx.Module):
 
 
 @eqx.filter_jit
-def _learn(network: Network, state: Any, cases: Case, change: Array, rate: Array) -> Any:
+def _learn(network: Network, state: Any, cases: Case, change: Any, rate: Any) -> Any:
     def loss(network: Network) -> Array:
         miss = jax.vmap(network)(cases) - jnp.nan_to_num(change).clip(-6, 6)
         return jnp.mean(jnp.isfinite(change) * miss**2)
@@ -111,8 +117,9 @@ class Learner:
             return Case(window, _beside(clues.of(origin, lead), ahead))
 
         network = self._trained.get(series.names)
-        # Cases with long leads overlap, so they hold less to learn, and are overfitted sooner.
-        count = round((_FIRST_STEPS if network is None else _LATER_STEPS) * np.mean(lead**-0.38))
+        # A short series is overfitted sooner, and so are cases with long leads, which overlap.
+        to_learn = min(np.ptp(origin) / _ENOUGH_STEPS, 1) * np.mean(lead**-0.38)
+        count = round((_FIRST_UPDATES if network is None else _LATER_UPDATES) * to_learn)
         if network is None:
             network = Network(
                 cases(origin[:1], lead[:1]), self._spatial, jax.random.key(self._seed)

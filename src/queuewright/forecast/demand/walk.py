@@ -48,8 +48,8 @@ class Walk:
         misses = np.nan_to_num(self.forecasts - self.actual[..., None])
         weights = []
         for number in np.unique(self._bands):
-            together = np.zeros((*misses[:, 0].shape, count))
-            for i in np.flatnonzero(self._bands == number):
+            together: Floats = np.zeros((*misses[:, 0].shape, count), np.float64)
+            for i in np.flatnonzero(self._bands == number).tolist():
                 products = misses[:, i, :, :, None] * misses[:, i, :, None, :]
                 together += self._once_known(faded(products, _BLEND_HALF_LIFE / self._spacing), i)
             of_all = (together / np.sqrt(_size(together))).sum(axis=1, keepdims=True)
@@ -98,7 +98,7 @@ class Walk:
 
     @property
     def _bands(self) -> Ints:
-        return band(self.leads) - band(self.leads)[0]
+        return band(self.leads) - int(band(self.leads)[0])
 
     @property
     def _spacing(self) -> int:
@@ -165,7 +165,7 @@ def _walk(
     turn_of, clues = np.searchsorted(cuts, origins, side="right") - 1, None
     for turn, cut in enumerate(cuts):
         # A type that has not yet been used must not sway the forecasts of the others.
-        in_use = series.filled[: cut + 1].any(axis=0)
+        in_use = np.asarray(series.filled[: cut + 1].any(axis=0))
         count = int(in_use.sum())
         lessons = _lessons(cut, leads, _LEARNED_ROWS // max(count, 1))
         if not (count and len(lessons[0])):
@@ -220,4 +220,4 @@ def _conformal(surprises: Floats, shares: Floats) -> Floats:
     ranked = np.sort(np.vstack([surprises, np.full(surprises.shape[1], np.nan)]), axis=0)
     count = np.isfinite(ranked).sum(axis=0)
     rank = np.rint(shares[:, None] * (count + 1) - 1).astype(np.int64).clip(0, (count - 1).clip(0))
-    return np.nan_to_num(np.take_along_axis(ranked, rank, axis=0))
+    return np.asarray(np.nan_to_num(np.take_along_axis(ranked, rank, axis=0)))

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -19,7 +18,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
-from threadpoolctl import threadpool_limits
 
 from queuewright.forecast.types.memory import NO_TYPE, Recalled, Seen, Timeline
 from queuewright.records import Ints
@@ -32,9 +30,9 @@ _CELLS_AT_ONCE = 300_000
 _HALF_LIFE, _SHARPNESS = 300, 40
 
 
-def classifiers(seed: int) -> list[Any]:
+def classifiers(seed: int, workers: int) -> list[Any]:
     """All of the `CANDIDATES` but the first."""
-    forest = {"n_estimators": 80, "min_samples_leaf": 3, "random_state": seed}
+    forest = {"n_estimators": 80, "min_samples_leaf": 3, "random_state": seed, "n_jobs": workers}
     return [
         make_pipeline(MaxAbsScaler(), LogisticRegression(C=0.3, max_iter=60)),
         RandomForestClassifier(max_samples=0.5, **forest),
@@ -115,24 +113,19 @@ def learn(
     np.fill_diagonal(followed, followed[:-1].max(axis=1) + 0.01)
     followed /= followed.sum(axis=1, keepdims=True)
 
-    def on_each(work: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-        # A limit on OpenMP holds only in the thread that sets it.
-        with ThreadPoolExecutor(
-            workers, initializer=threadpool_limits, initargs=(1, "openmp")
-        ) as pool:
-            return list(pool.map(work, items))
-
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early does no harm
         warnings.filterwarnings("ignore", "The number of unique classes")
-        unfitted = classifiers(seed) if len(np.unique(given)) > 1 else []
-        fitted = on_each(lambda it: it.fit(lessons.seen, given), unfitted)
+        unfitted = classifiers(seed, workers) if len(np.unique(given)) > 1 else []
+        fitted = [it.fit(lessons.seen, given) for it in unfitted]
+    for forest in (it for it in fitted if hasattr(it, "n_jobs")):
+        forest.n_jobs = 1  # threads would add up its trees in no set order
 
     def chances(rows: Recalled) -> Seen:
         found = followed[rows.last_similar, None].repeat(len(CANDIDATES), 1).astype(np.float32)
-        for i, answer in enumerate(on_each(lambda it: it.predict_proba(rows.seen), fitted)):
-            found[:, i + 1] = 0
-            found[:, i + 1, fitted[i].classes_] = answer
+        for i, classifier in enumerate(fitted, start=1):
+            found[:, i] = 0
+            found[:, i, classifier.classes_] = classifier.predict_proba(rows.seen)
         return found
 
     return chances
@@ -147,4 +140,5 @@ def trust(
     hits = chances.argmax(axis=2)[judged] == given[judged, None]
     kept = 0.5 ** (1 / _HALF_LIFE)
     recent = lfilter([1 - kept], [1, -kept], np.vstack([np.zeros(len(CANDIDATES)), hits]), axis=0)
-    return softmax(_SHARPNESS * recent[np.searchsorted(known_at[judged], time)], axis=1)
+    by_then = recent[np.searchsorted(known_at[judged], time)]
+    return np.asarray(softmax(_SHARPNESS * by_then, axis=1))

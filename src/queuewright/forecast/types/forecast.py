@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 from sklearn.metrics import f1_score
-from threadpoolctl import threadpool_limits
 
 from queuewright.errors import InputError
+from queuewright.forecast.cores import one_core
+from queuewright.forecast.given import with_given_types
 from queuewright.forecast.times import Moment, place
 from queuewright.forecast.types import asm
 from queuewright.forecast.types.gap import flows
 from queuewright.forecast.types.importance import importance
 from queuewright.forecast.types.memory import NO_TYPE, Timeline
 from queuewright.forecast.types.requests import Requests, from_history, from_table
+from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.records import Ints
 from queuewright.workers import default_workers
@@ -48,6 +50,7 @@ def forecast_type(
     known_at: str | None = None,
     asked: str | None = None,
     test_from: Moment | None = None,
+    cluster: Cluster | None = None,
     seed: int = 0,
     workers: int | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -55,13 +58,14 @@ def forecast_type(
     """Forecast the jobs that await a type or, with `test_from`, each job from the earlier ones.
 
     A table needs the names of its `target`, `features` and `time`, and may name when each type
-    became known and which was `asked` for. A history needs none of them.
+    became known and which was `asked` for. A history needs none of them. Where it
+    names only jobs' nodes, the `cluster` tells their types.
     """
     clock: History | pl.Series
     if isinstance(source, History):
         if target or time or known_at or asked:
             raise InputError("Of a history, only the features can be chosen.")
-        clock, requests = source, from_history(source, features)
+        clock, requests = source, from_history(with_given_types(source, cluster), features)
     elif target and features and time:
         requests = from_table(
             source, target=target, features=features, time=time, known_at=known_at, asked=asked
@@ -81,7 +85,7 @@ def forecast_type(
     known = timeline.known_before(timeline.time[first])
     _check_enough(len(known), "before the test" if test_from else "before the latest fifth")
 
-    with threadpool_limits(1):  # the candidates share the workers instead
+    with one_core():
         verdict = asm.backtest(timeline, first, seed, workers or default_workers(), progress)
         features_behind = importance(requests, timeline, first, seed)
     given, notes = timeline.given[first:], list(requests.notes)

@@ -2,14 +2,15 @@
 
 import polars as pl
 
-ANY = "any type"
+ANY, SEVERAL = "any type", "several types"
 
 
 def flows(asked: pl.Series, given: pl.Series) -> pl.DataFrame:
     """The `jobs` of each pair of `asked` and `given`, most first, and whether it is `as_asked`."""
     pairs = pl.DataFrame({"asked": asked, "given": given}).cast(pl.String).drop_nulls("given")
+    is_mixed = pl.col("given").str.contains(",", literal=True)
     return (
-        pairs.group_by("asked", "given")
+        pairs.group_by("asked", given=pl.when(is_mixed).then(pl.lit(SEVERAL)).otherwise("given"))
         .agg(jobs=pl.len())
         .with_columns(
             pl.col("asked").fill_null(ANY), as_asked=as_asked(pl.col("asked"), pl.col("given"))
