@@ -11,10 +11,11 @@ from queuewright.forecast.demand.from_jobs import By, Usage
 from queuewright.forecast.demand.models import SHALLOW, chosen
 from queuewright.forecast.demand.series import Floats
 from queuewright.forecast.demand.walk import Walk, ahead
-from queuewright.forecast.sizing import Need, Replay, Trial
+from queuewright.forecast.sizing import Need, Trial
 from queuewright.forecast.supply import capacity
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
+from queuewright.model.twin import Twin
 from queuewright.records import Ints
 
 FAN = np.array([0.1, 0.25, 0.75, 0.9])
@@ -61,7 +62,7 @@ class Outlook:
 
 
 def outlook(
-    history: History, cluster: Cluster | None, replay: Replay, target_wait_s: int = 3600
+    history: History, cluster: Cluster | None, twin: Twin | None, target_wait_s: int = 3600
 ) -> Outlook:
     """Up to a week ahead. Without a cluster there are no capacities, and so no waits."""
     usage = Usage.of(history)
@@ -85,9 +86,7 @@ def outlook(
         return np.asarray(np.minimum(wanted, have).mean(axis=-2))
 
     needs: list[dict[str, Need]] = [{}, {}]
-    trial = (
-        Trial(history, usage, cluster, replay, target_wait_s) if cluster and have.any() else None
-    )
+    trial = Trial(history, usage, cluster, twin, target_wait_s) if cluster and have.any() else None
     if trial:
         lately = load(series.values[-24 * trial.days :]).clip(1e-9)
         ahead_loads = load(paths)

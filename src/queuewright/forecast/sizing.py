@@ -1,6 +1,6 @@
 """Send a forecast through a replay: the waits it brings, and the GPUs that would cut them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +11,8 @@ from queuewright.forecast.demand.series import DAY_S
 from queuewright.forecast.supply import capacity, grown
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
-from queuewright.simulation.schedule import Schedule
-
-Replay = Callable[[History, Cluster], Schedule]
+from queuewright.model.twin import Twin
+from queuewright.simulation.replay import recorded, replay
 
 WITHIN_TARGET = 0.9
 """The share of each type's jobs that must start within the target."""
@@ -33,14 +32,32 @@ class Need:
     """With those of the other types, they meet the target. None if the last of `GROWTHS` fails."""
 
 
+def with_holds(history: History, twin: Twin | None) -> History:
+    """With the eligible times that the twin infers, so that a held job does not count as demand."""
+    if not (twin and twin.holds and history.has("start")) or history.has("eligible"):
+        return history
+    ran = recorded(history, twin=twin).jobs
+    eligible = history.jobs["submit"].alias("eligible").scatter(ran["row"], ran["eligible"])
+    return replace(history, jobs=history.jobs.with_columns(eligible))
+
+
 class Trial:
     """The latest weeks' jobs, with some repeated or dropped to make the load of a forecast."""
 
     def __init__(
-        self, history: History, usage: Usage, cluster: Cluster, replay: Replay, target_wait_s: int
+        self,
+        history: History,
+        usage: Usage,
+        cluster: Cluster,
+        twin: Twin | None,
+        target_wait_s: int,
     ) -> None:
-        self._history, self._by, self._cluster = history, usage.by, cluster
-        self._replay, self._target_wait_s = replay, target_wait_s
+        self._history, self._by, self._target_wait_s = history, usage.by, target_wait_s
+        # Repeated jobs have no record in which holds could be seen: `with_holds` comes first.
+        self._twin = twin and replace(twin, holds=False)
+        # Some nodes are always out, but a stop of the whole cluster is not to be expected again.
+        usual = tuple(it for it in cluster.rules.outages if it.nodes or it.share < 1)
+        self._cluster = replace(cluster, rules=replace(cluster.rules, outages=usual))
         submit, has_gpus = pl.col("submit"), pl.col("gpus") > 0
         # Jobs of partitions without GPU jobs take long to replay, and hardly matter here.
         partition = pl.col("partition").cast(pl.String).fill_null("")
@@ -69,7 +86,7 @@ class Trial:
         label = jobs.select(self._label).to_series()
 
         def waits(steps: Mapping[str, int]) -> dict[str, tuple[float, float]]:
-            ran = self._replay(history, self._with(steps)).jobs
+            ran = replay(history, cluster=self._with(steps), twin=self._twin).jobs
             wait_s = pl.col("start") - pl.col("eligible")
             by_label = ran.group_by(label.gather(ran["row"]).alias("label")).agg(
                 mean=wait_s.mean(), long=wait_s.quantile(WITHIN_TARGET, "higher")

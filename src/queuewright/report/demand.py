@@ -8,14 +8,14 @@ from queuewright.errors import InputError
 from queuewright.forecast.demand.from_jobs import ALL
 from queuewright.forecast.given import with_given_types
 from queuewright.forecast.outlook import Outlook, Prospect, outlook
-from queuewright.forecast.sizing import GROWTHS, Need
+from queuewright.forecast.sizing import GROWTHS, Need, with_holds
 from queuewright.forecast.types.gap import ANY, flows
 from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
+from queuewright.model.twin import Twin
 from queuewright.report import demand_charts
 from queuewright.report.charts import Figure
 from queuewright.report.words import counted, duration, percent
-from queuewright.simulation.replay import replay
 
 _FLOWS_SHOWN = 12
 
@@ -35,13 +35,12 @@ class DemandAhead:
     figures: dict[str, Figure] = field(default_factory=dict)
 
 
-def demand_ahead(history: History, cluster: Cluster | None) -> DemandAhead:
-    history = with_given_types(history, cluster)
+def demand_ahead(history: History, cluster: Cluster | None, twin: Twin | None) -> DemandAhead:
+    """The waits are those of the twin or, without one, of a plain replay."""
+    history = with_given_types(with_holds(history, twin), cluster)
     gap = _gap(history)
-    # What took the whole cluster down in the weeks replayed says nothing of the week ahead.
-    cluster = cluster and replace(cluster, rules=replace(cluster.rules, outages=()))
     try:
-        found = outlook(history, cluster, lambda jobs, on: replay(jobs, cluster=on))
+        found = outlook(history, cluster, twin)
     except InputError as error:
         return replace(gap, locked=str(error).removeprefix(f"{history.source}: "))
     fans = {

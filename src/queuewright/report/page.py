@@ -20,7 +20,7 @@ from queuewright.model.cluster import Cluster
 from queuewright.model.history import History
 from queuewright.model.slurm import Settings
 from queuewright.model.twin import Twin
-from queuewright.report import accounting, answer, charts, rules, words
+from queuewright.report import accounting, answer, charts, demand, rules, words
 from queuewright.simulation.replay import with_rules
 from queuewright.simulation.running import Stages
 from queuewright.twin.calibrate import calibrate, why_no_twin
@@ -110,7 +110,9 @@ def render(found: Study) -> str:
 
 def _figures(found: Study) -> dict[str, Any]:
     lane_kind = charts.lane_kind(found)
-    figures = {
+    cluster = found.replays.baseline.cluster if found.replays else None
+    ahead = demand.demand_ahead(found.history, cluster, found.twin)
+    figures = ahead.figures | {
         "use": charts.use_and_queue(found),
         "gantt": charts.gantt(found, labels(found.jobs, lane_kind)),
     }
@@ -125,4 +127,9 @@ def _figures(found: Study) -> dict[str, Any]:
         limit_use = with_limit.select(median=used.median(), to_the_end=(used >= 0.99).mean()).row(
             0, named=True
         )
-    return {"figures": figures, "lane_kind": lane_kind.removesuffix("_id"), "limit_use": limit_use}
+    return {
+        "figures": figures,
+        "lane_kind": lane_kind.removesuffix("_id"),
+        "limit_use": limit_use,
+        "demand": ahead,
+    }
