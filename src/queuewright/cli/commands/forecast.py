@@ -17,9 +17,9 @@ from queuewright.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from queuewright.analysis.study import Stages
     from queuewright.formats.plain_table import PlainTable
     from queuewright.model.history import History
+    from queuewright.simulation.running import Stages
 
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]
 
@@ -86,7 +86,7 @@ def type_(
                 known_at=known_at,
                 asked=asked,
                 test_from=test_from,
-                cluster=None if isinstance(source, PlainTable) else hardware.described(source),
+                cluster=None if isinstance(source, PlainTable) else hardware.site(source).cluster,
                 seed=seed,
                 workers=common.workers,
                 progress=stage("Forecasting"),
@@ -152,7 +152,7 @@ def demand(
                 by=by,
                 measure=measure,
                 models=model.replace(",", " ").split() if model else None,
-                cluster=None if isinstance(source, PlainTable) else hardware.described(source),
+                cluster=None if isinstance(source, PlainTable) else hardware.site(source).cluster,
                 seed=seed,
                 workers=common.workers,
                 progress=stage("Forecasting"),
