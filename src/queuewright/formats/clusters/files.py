@@ -38,6 +38,14 @@ def line_of(match: re.Match[str]) -> int:
     return match.string.count("\n", 0, match.start()) + 1
 
 
+def matches_by_line(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Each match with its line, in one pass over the text."""
+    line, position = 1, 0
+    for match in pattern.finditer(text):
+        line += text.count("\n", position, position := match.start())
+        yield line, match
+
+
 def text_of(path: AnyPath) -> str:
     ledger = ClusterLedger(os.fspath(path))
     text, lines = "", 0

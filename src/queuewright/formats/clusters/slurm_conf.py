@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from queuewright.errors import InputError
-from queuewright.formats.clusters.files import HEAD_CHARS, AnyPath, at, text_of
+from queuewright.formats.clusters.files import HEAD_CHARS, AnyPath, at, matches_by_line, text_of
 
 MAX_INCLUDES = 1000
 MAX_INCLUDE_DEPTH = 20
@@ -18,6 +18,7 @@ MAX_LINE_CHARS = 4_000_000
 MAX_KEYS = 200
 
 _LINE = re.compile(r"^[^\S\n]*+([^\s#].*)", re.MULTILINE)
+_SHOWN = re.compile(r"(?m)^[^\S\n]*+\S.*+(?:\n++[ \t]++(?!(?i:(?:node|partition)name=)).*+)*+")
 _PAIR = re.compile(r'(?<!\S)([\w.]++)\s*+=(?:\s++(?![\w.]++=))?(?:"([^"]*)"(?!\S)|(\S*))')
 _PADDED_PAIR = re.compile(r"([\w.]++)(?:\[\d+\])?\s++=(?:\s++(.*))?")
 _UNIT = re.compile(r"(?<=\d) (?:u?sec|min|percent|nodes/min)$")
@@ -203,17 +204,10 @@ def _stated(values: dict[str, str]) -> dict[str, str]:
     return {key: text for key, text in values.items() if text not in _UNSET}
 
 
-def _numbered(text: str, matches: Iterator[re.Match[str]]) -> Iterator[tuple[int, re.Match[str]]]:
-    number, position = 1, 0
-    for match in matches:
-        number += text.count("\n", position, position := match.start())
-        yield number, match
-
-
 def _typed_lines(text: str) -> Iterator[tuple[int, str]]:
     """Without comments, and joined where they end in a backslash."""
     start, parts = 0, list[str]()
-    for number, match in _numbered(text, _LINE.finditer(text)):
+    for number, match in matches_by_line(_LINE, text):
         if parts and (number > start + len(parts) or len(parts) > MAX_LINES):
             yield start, "".join(parts).strip()
             parts = []
@@ -229,8 +223,5 @@ def _typed_lines(text: str) -> Iterator[tuple[int, str]]:
 
 def _shown_lines(text: str) -> Iterator[tuple[int, str]]:
     """Each node or partition as one line."""
-    records = re.finditer(
-        r"(?m)^[^\S\n]*+\S.*+(?:\n++[ \t]++(?!(?i:(?:node|partition)name=)).*+)*+", text
-    )
-    for number, match in _numbered(text, records):
+    for number, match in matches_by_line(_SHOWN, text):
         yield number, match[0].strip()

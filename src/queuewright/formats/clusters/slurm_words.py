@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 from queuewright.errors import InputError
+from queuewright.formats.clusters.files import placed
 from queuewright.formats.clusters.slurm_conf import Setting
 from queuewright.model.cluster import UNTYPED, Node
 from queuewright.model.hostlist import natural
 
 _COUNT = re.compile(r"([0-9]{1,12})([kmgtp]?)", re.IGNORECASE)
-_TIME = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,9}(?::[0-9]{1,6}){0,2})")
+_DURATION = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9})(?::([0-9]{1,9}))?(?::([0-9]{1,9}))?")
 
 
 def count(text: str, key: str) -> int:
@@ -20,18 +21,23 @@ def count(text: str, key: str) -> int:
     return int(match[1]) << 10 * " kmgtp".index(match[2].lower() or " ")
 
 
-def time_limit_s(setting: Setting) -> int | None:
-    """`M`, `M:S`, `H:M:S` or `D-H[:M[:S]]`, rounded up to a minute. None is no limit."""
-    if setting.text.upper() in ("INFINITE", "UNLIMITED", "NONE", "-1"):
+def seconds(text: str) -> int | None:
+    """Of M, M:S, H:M:S, D-H, D-H:M or D-H:M:S. None is unlimited."""
+    if text.lower() in ("-1", "infinite", "unlimited", "none"):
         return None
-    if not (match := _TIME.fullmatch(setting.text)):
-        raise InputError(
-            f"{setting.place}: {setting.text[:40]!r} is not a time like 90, 12:00:00 or 2-0."
-        )
-    parts = [int(part) for part in match[2].split(":")]
-    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
-    seconds = sum(part * unit for part, unit in zip(parts, units, strict=False))
-    return int(match[1] or 0) * 86_400 - -seconds // 60 * 60
+    if not (found := _DURATION.fullmatch(text)):
+        raise InputError(f"{text[:80]!r} is not a time such as 90 (minutes), 1:30:00 or 7-0.")
+    days, first, second, third = (int(part or 0) for part in found.groups())
+    if found[1] or found[4]:
+        return ((days * 24 + first) * 60 + second) * 60 + third
+    return first * 60 + second
+
+
+def time_limit_s(setting: Setting) -> int | None:
+    """Rounded up to a minute, as Slurm does. None is no limit."""
+    with placed(setting.place):
+        total_s = seconds(setting.text)
+    return total_s and -(-total_s // 60) * 60
 
 
 def gpus_in(gres: str) -> dict[str, int]:

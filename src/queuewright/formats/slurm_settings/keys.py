@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from queuewright.errors import InputError
 from queuewright.formats.clusters.files import placed
+from queuewright.formats.clusters.slurm_words import seconds
 from queuewright.formats.slurm_settings import values
-from queuewright.formats.slurm_settings.values import UINT32, clock, items, seconds, whole, words
+from queuewright.formats.slurm_settings.values import UINT32, clock, items, whole, words
 from queuewright.model.slurm import Priority, Slurm
 
 Part = Literal["priority", "backfill", "preemption"]

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 import polars as pl
 
 from queuewright.errors import InputError
-from queuewright.formats.clusters.files import ClusterLedger, at, placed
+from queuewright.formats.clusters.files import ClusterLedger, at, matches_by_line, placed
 from queuewright.formats.layout import Column, Layout, TableKind, find_header, head_lines
 from queuewright.formats.table import read_table
 
@@ -183,16 +183,9 @@ def _tabled(text: str, file: str, kind: Kind, layout: Layout) -> Iterator[Record
         yield Record(kind, cells, file, line)
 
 
-def _lines(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
-    line, position = 1, 0
-    for match in pattern.finditer(text):
-        line += text.count("\n", position, position := match.start())
-        yield line, match
-
-
 def _dumped(text: str, file: str) -> Iterator[Record]:
     cluster, parent = "", "root"
-    for line, match in _lines(text, _DUMP_LINE):
+    for line, match in matches_by_line(_DUMP_LINE, text):
         word, name, pairs = match[1].lower(), match[2].strip("'\""), _DUMP_PAIR.findall(match[3])
         if word == "parent":
             parent = name
@@ -210,7 +203,7 @@ def _dumped(text: str, file: str) -> Iterator[Record]:
 
 
 def _shown_reservations(text: str, file: str) -> Iterator[Record]:
-    for line, match in _lines(text, _SHOWN_RESERVATION):
+    for line, match in matches_by_line(_SHOWN_RESERVATION, text):
         # A reservation of some cores goes on to list them, each line with a NodeName of its own.
         pairs = re.findall(r"(?<!\S)(\w++)=(\S*+)", match[0].replace("=(null)", "="))
         cells = _named("reservation", pairs[::-1])

@@ -8,7 +8,6 @@ from queuewright.model.slurm import PreemptMode
 
 UINT32 = 2**32 - 1
 _TRES = re.compile(r"([^=]+)=(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)([kmgtp]?)")
-_DURATION = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9})(?::([0-9]{1,9}))?(?::([0-9]{1,9}))?")
 
 
 def items(text: str) -> list[str]:
@@ -37,18 +36,6 @@ def yes(text: str) -> bool:
     if text.lower() not in ("yes", "true", "up", "1", "no", "false", "down", "0"):
         raise InputError(f"{text[:80]!r} is neither YES nor NO.")
     return text.lower() in ("yes", "true", "up", "1")
-
-
-def seconds(text: str) -> int | None:
-    """Of M, M:S, H:M:S, D-H, D-H:M or D-H:M:S. None is unlimited."""
-    if text.lower() in ("-1", "infinite", "unlimited", "none"):
-        return None
-    if not (found := _DURATION.fullmatch(text)):
-        raise InputError(f"{text[:80]!r} is not a time such as 90 (minutes), 1:30:00 or 7-0.")
-    days, first, second, third = (int(part or 0) for part in found.groups())
-    if found[1] or found[4]:
-        return ((days * 24 + first) * 60 + second) * 60 + third
-    return first * 60 + second
 
 
 def clock(total_s: int) -> str:
