@@ -19,6 +19,7 @@ Moment = str | int | date
 """A date, with a time or not; a while ago, such as "90d"; or seconds on the history's clock."""
 
 _AGO = re.compile(r"(?:now ?- ?)?([0-9]{1,5}) ?(h|hours?|d|days?|w|weeks?)(?: ago)?")
+_YEAR = "(?:19|20)[0-9][0-9]"
 _UNIT_S = {"h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -35,8 +36,7 @@ def bounds(
 
 def _seconds(moment: Moment, epoch_s: int | None, timezone: str) -> int:
     text = str(moment).strip()
-    # Eight digits are a date only where the clock has dates, and is long past them as seconds.
-    if re.fullmatch("-?[0-9]{1,11}", text) and not (len(text) == 8 and epoch_s == 0):
+    if isinstance(moment, int) or _is_seconds(text, epoch_s):
         return int(text)
     if epoch_s is None:
         raise InputError(f"This history's clock has no dates. Give seconds, and not {text!r}.")
@@ -45,9 +45,17 @@ def _seconds(moment: Moment, epoch_s: int | None, timezone: str) -> int:
     if ago := _AGO.fullmatch(text.lower()):
         return int(time.time()) - int(ago[1]) * _UNIT_S[ago[2][0]] - epoch_s
     with suppress(ValueError, OverflowError):
-        local = datetime.fromisoformat(re.sub("^[0-9]{4}-[0-9]{2}$", r"\g<0>-01", text))
+        first_day = f"{text}-01-01"[:10] if re.fullmatch(f"{_YEAR}(-[0-9][0-9])?", text) else text
+        local = datetime.fromisoformat(first_day)
         return int(local.replace(tzinfo=local.tzinfo or ZoneInfo(timezone)).timestamp()) - epoch_s
     raise InputError(f"{text!r} is not a time. Give 2025-01-31, 2025-01-31T13:00 or 90d, for ago.")
+
+
+def _is_seconds(text: str, epoch_s: int | None) -> bool:
+    """Whoever types 2025 means the year, and 30 or 20250131 is no Unix time that a log has."""
+    if epoch_s is not None and re.fullmatch(_YEAR, text):
+        return False
+    return bool(re.fullmatch("[0-9]{9,11}" if epoch_s == 0 else "-?[0-9]{1,11}", text))
 
 
 def within(history: History, since: Moment | None, until: Moment | None) -> History:
