@@ -50,11 +50,12 @@ def read_history(
     if len(paths) == 1 and not paths[0].is_dir():
         return within(_one(paths[0], reader), since, until)
     place = str(paths[0]) if len(paths) == 1 else f"{len(paths):,} files"
-    files = [file for it in paths for file in _files_in(it)]
+    files = [file for it in paths for file in files_in(it)]
     return within(_several(files, reader, place), since, until)
 
 
-def _files_in(path: Path) -> list[Path]:
+def files_in(path: Path) -> list[Path]:
+    """What is read when `path` is given. A site folder counts as one file."""
     if not path.is_dir() or is_site(path):
         return [path]
     try:

@@ -6,6 +6,7 @@ import queuewright as qw
 from queuewright.cli.app import app
 from queuewright.cli.options import Common, Output, check_output
 from queuewright.cli.reading import HistoryFile, Reading
+from queuewright.errors import InputError
 
 
 @app.command(sort_key=20)
@@ -30,7 +31,9 @@ def export(
     with common.working() as stage:
         from queuewright.cli.results import histories as results
         from queuewright.formats import Anonymizer
+        from queuewright.formats.read import files_in
 
+        check_output(output, *files_in(history))
         jobs = reading.history(history, stage)
         if anonymize:
             stage("Replacing names")
@@ -50,6 +53,11 @@ def import_(
         histories: Files or folders. Without any, sacct is asked for what is new.
         site: The folder. It is made if need be, for its owner's eyes only.
     """
+    if site.exists() and not site.is_dir():
+        raise InputError(f"{site} is a file. Give --site a folder.")
+    # Once it is a site folder, the files that are put in it would no longer be read.
+    if site.exists() and any(path.exists() and path.samefile(site) for path in histories):
+        raise InputError(f"{site} is also an input. Give --site a folder of its own.")
     with common.working() as stage:
         from queuewright.cli.results import histories as results
         from queuewright.formats.sacct_live import read_what_is_new
