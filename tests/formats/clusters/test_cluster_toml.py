@@ -44,6 +44,7 @@ def test_a_file_from_windows_and_untyped_gpus_are_read(tmp_path):
         ("", "empty"),
         (NODES.replace("n[1-2]", ""), "nodes #1: Give either names"),
         ("[[nodes]]\nnames = n1", "not TOML.*line 2"),
+        ("[nodes]\ncount = 2", "nodes: Write .*two brackets"),
         ("[[nodes]]\ncount = 2", "nodes #1: It needs cpus or gpus"),
         ("[[nodes]]\ncpus = 2", "nodes #1: Give either names"),
         (NODES + 'gpus = 2\ngpu_links = "NVLink"', "nodes #1: 'NVLINK' is no GPU link"),

@@ -92,6 +92,20 @@ def test_a_table_may_have_any_separator(survey, separator):
     assert survey(samples.TABLE.replace(",", separator)).cluster.nodes == expected
 
 
+@pytest.mark.parametrize(
+    ("title", "cell", "mem_mb"),
+    [
+        ("Memory", "512G", 524_288),
+        ("RAM", "1.5 TiB", 1_572_864),
+        ("RAM (GB)", "512", 524_288),
+        ("MEMORY", "515000", 515_000),
+        ("MEMORY", "1", None),
+    ],
+)
+def test_memory_is_read_in_its_unit(survey, title, cell, mem_mb):
+    assert survey(f"node,cpus,{title}\nn1,64,{cell}\n").cluster.nodes[0].mem_mb == mem_mb
+
+
 def test_a_row_of_totals_is_no_node(survey):
     assert survey(samples.TABLE + "Total,64,256,4,,\n").cluster.cpus == 64
 
@@ -134,6 +148,7 @@ def test_any_damage_gives_a_cluster_that_can_be_saved_or_our_error(survey, kind,
         ("ClusterName=lab\n", "No node is described"),
         (samples.TABLE + "g1,32,64,2,h100,gpu\n", "line 6: Node g1 has another size"),
         (samples.TABLE + "g3,1.024,64,2,h100,gpu\n", "line 6: '1.024' is not a number of cpus"),
+        ("node,cpus,memory\nn1,64,512\n", "line 2: Memory of 512 may be MB or GB"),
         (samples.TABLE + "g3,16\ng4,16,64,2,h100,gpu\n", "rows that do not fit"),
         (samples.TABLE + "g3,,64,2,h100,gpu\n", "line 6: The node's CPUs are left empty"),
         (samples.TABLE + "g 3,16,64,2,h100,gpu\n", "line 6: The row needs a node's name"),

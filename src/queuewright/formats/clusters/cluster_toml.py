@@ -177,6 +177,8 @@ def _validated(document: Mapping[str, Any], source: str) -> _File:
         if fault["type"] == "extra_forbidden":
             table = _TABLES[str(place[0])] if place[1:] else _File
             cause = f"There is no such key. Choose from {', '.join(table.model_fields)}"
+        elif place in (("nodes",), ("switches",)):
+            cause = f"Write [[{where}]], with two brackets, above each entry"
         elif place == ("version",):
             cause = f"This release reads version {VERSION}. Upgrade Queuewright"
         raise InputError(f"{source}: {where}: {cause}.") from error

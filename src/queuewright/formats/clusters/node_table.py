@@ -23,11 +23,12 @@ HELIOS_GPUS_PER_NODE = 8
 # Without letter case, spaces and underscores. Of two columns that mean the same, the first counts.
 _SPELLINGS = {
     "name": "name node nodename nodelist host hostname hostnames machine machineid sn ip",
-    "cpus": "cpus cpu ncpus cpunum capcpu",
+    "cpus": "cpus cpu ncpus cpunum capcpu cpucores cpucount numcpus",
     "cpu_milli": "cpumilli",
-    "mem_mb": "memmb memory memorymb memorymib realmemory",
-    "mem_gb": "memgb memorygb memorygib capmem",
-    "gpus": "gpus gpu ngpus gpunum capgpu gpucapacitynum numberofgpus",
+    "mem_mb": "memmb memmib memorymb memorymib rammb realmemory",
+    "mem_gb": "memgb memgib memorygb memorygib ramgb ramgib capmem",
+    "memory": "memory mem ram",
+    "gpus": "gpus gpu ngpus gpunum capgpu gpucapacitynum numberofgpus gpucount numgpus",
     "gpu_type": "gputype gpumodel model",
     "gres": "gres",
     "features": "features availfeatures",
@@ -45,6 +46,8 @@ _PAI_ROW = re.compile(
     r'(?i)[ "]*+[0-9a-f]{24}[ "]*+([,;|\t])[ "]*+\w++(?:[ "]*+\1[ "]*+[0-9][\w.+]*+){3}\W*'
 )
 _NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,20})?|[0-9](\.[0-9]+)?[Ee]\+?0?[0-9]")
+_WITH_UNIT = re.compile(r"(?i)([0-9]{1,9}(?:\.[0-9]{1,2})?) ?([mgt])(?:i?b)?")
+_LEAST_MB_PER_CPU, _USUAL_CPUS = 50, 64
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum")
 
 _Row = Mapping[str, str | None]
@@ -146,11 +149,26 @@ def _number(row: _Row, column: str, place: str) -> float:
     return float(text)
 
 
+def _mem_mb(row: _Row, cpus: float, place: str) -> float:
+    for column in ("mem_mb", "mem_gb", "memory"):
+        if sized := _WITH_UNIT.fullmatch(row.get(column) or ""):
+            return float(sized[1]) * (1 << 10 * "mgt".index(sized[2].lower()))
+    if stated := _number(row, "mem_mb", place) or _number(row, "mem_gb", place) * 1024:
+        return stated
+    # sinfo means MB, and prints 1 where none is set. A spreadsheet more often means GB.
+    bare = _number(row, "memory", place)
+    if 1 < bare < _LEAST_MB_PER_CPU * (cpus or _USUAL_CPUS):
+        raise InputError(
+            f"{place}: Memory of {bare:g} may be MB or GB. Name its column mem_mb or mem_gb."
+        )
+    return bare if bare > 1 else 0
+
+
 def _node(row: _Row, place: str) -> Node:
     if row.keys() & {"cpus", "cpu_milli"} and not (row.get("cpus") or row.get("cpu_milli")):
         raise InputError(f"{place}: The node's CPUs are left empty.")
     cpus = _number(row, "cpus", place) or _number(row, "cpu_milli", place) / 1000
-    mem_mb = _number(row, "mem_mb", place) or _number(row, "mem_gb", place) * 1024
+    mem_mb = _mem_mb(row, cpus, place)
     gpus = gpus_of(row.get("gpu_type"), int(_number(row, "gpus", place)))
     features = words_in(row.get("features") or "") - {"(null)"}
     partitions = words_in((row.get("partitions") or "").replace("*", ""))  # marks the default
