@@ -43,6 +43,12 @@ def test_the_saved_model_gives_the_error_that_was_reported(capsys):
     assert said["held_out_rmse"] == pytest.approx(rmse(model, *HELD))
 
 
+def test_it_says_when_the_test_file_is_of_other_users(capsys):
+    Path("others.txt").write_text(f"eve 1 3\nbob 1 2\n{PAIRS[0][0]} {PAIRS[0][1]} 1\n")
+    assert main(["factorize", "train.txt", "--test", "others.txt"]) == 0
+    assert "That says little: 2 of them" in capsys.readouterr().out
+
+
 def test_ids_still_match_when_only_one_file_has_text(capsys):
     with Path("test.txt").open("a") as file:
         file.write("eve 1 3\n")

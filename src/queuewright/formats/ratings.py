@@ -160,7 +160,8 @@ def _chosen(header: list[str], width: int, columns: Sequence[str], ledger: Ledge
         places |= {title.lower(): i for i, title in enumerate(header)}
         chosen = [places.get(name.strip().lower(), -1) for name in columns]
         if len(chosen) != 3 or len(set(chosen) - {-1}) != 3:
-            raise ledger.error(f"{','.join(columns)} are not three of its columns. {has}")
+            cause = f"{','.join(columns)} are not three of its columns, by name or number from 1."
+            raise ledger.error(f"{cause} {has}")
         return chosen
     if not header:
         ledger.notes += ["The first three columns were taken as user, item and rating."] * (

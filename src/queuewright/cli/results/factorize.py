@@ -23,6 +23,8 @@ class Score(NamedTuple):
     held_out_rmse: float | None
     mean_rmse: float | None
     """Of guessing the mean every time."""
+    held_out_unseen: int
+    """Those whose user or item was not trained on."""
 
 
 def score(
@@ -30,11 +32,13 @@ def score(
 ) -> Score:
     actual = held["rating"].to_numpy()
     misses = model.predict(held[:, :2]) - actual, model.mean_ - actual
-    sums = np.array([trained_on, len(held), *(np.square(miss).sum() for miss in misses)])
+    is_seen = held["user"].is_in(model.user_ids_) & held["item"].is_in(model.item_ids_)
+    counts = trained_on, len(held), (~is_seen).sum()
+    sums = np.array([*counts, *(np.square(miss).sum() for miss in misses)])
     if comm:
         comm.Allreduce(sums.copy(), sums)
-    ours, guessing = (math.sqrt(squares / sums[1]) if sums[1] else None for squares in sums[2:])
-    return Score(int(sums[0]), int(sums[1]), ours, guessing)
+    ours, guessing = (math.sqrt(squares / sums[1]) if sums[1] else None for squares in sums[3:])
+    return Score(int(sums[0]), int(sums[1]), ours, guessing, int(sums[2]))
 
 
 def of_training(
@@ -50,6 +54,11 @@ def of_training(
         lines.append(
             f"On {counted(score.held_out, 'held-out rating')} the RMSE is"
             f" {score.held_out_rmse:.4g}, against {score.mean_rmse:.4g} for guessing the mean."
+        )
+    if 2 * score.held_out_unseen > score.held_out:
+        lines.append(
+            f"That says little: {score.held_out_unseen:,} of them have a user or an item that was"
+            " not trained on."
         )
     if output:
         lines.append(f"Wrote {output}")
