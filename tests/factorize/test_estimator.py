@@ -128,6 +128,11 @@ def test_recommendations_are_the_highest_predictions(model, user, n):
     assert model.recommend(user, n, exclude={*range(0, 120, 4), "unknown"}) == ranked[:n]
 
 
+def test_one_name_to_exclude_is_not_taken_for_its_letters():
+    model = MatrixFactorization().fit([("ann", "Up"), ("ann", "U")], [1, 2])
+    assert [item for item, _ in model.recommend("ann", exclude="Up")] == ["U"]
+
+
 def test_early_stopping_ends_a_run_that_overfits():
     pairs, ratings, *held = low_rank(noise=1)
     settings = {"n_epochs": 300, "regularization": 0.1}

@@ -148,6 +148,7 @@ class MatrixFactorization(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             exclude: Items to leave out, such as those that the user has rated.
         """
         _require("n", n, Integral, 0, math.inf)
+        exclude = [exclude] if isinstance(exclude, str) else exclude  # not its letters
         model = self._model
         row = model.user_index.find(inputs.ids_of(np.fromiter([user], object), "user"))
         unwanted = model.item_index.find(inputs.ids_of(np.fromiter(exclude, object), "item"))
