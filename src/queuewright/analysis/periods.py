@@ -35,7 +35,8 @@ def complete_from(history: History) -> int:
     """The time from which the history holds every job that ran: usually its first submission.
 
     Asked for a period, sacct adds the older jobs that were still there, but not those that had
-    ended. That shows as a long, thinly populated lead-in during which no job ends.
+    ended. That shows as a long, thinly populated lead-in during which no job ends. A trace that
+    was recorded over a period, such as Alibaba's of 2023, begins in the same way.
     """
     submit = history.jobs["submit"].to_numpy()
     first_submit, last_submit = int(submit.min()), int(submit.max())
