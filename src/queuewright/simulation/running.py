@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from queuewright.engine.allocate import new_sim
 from queuewright.engine.loop import Stop, advance
-from queuewright.engine.state import Sim
+from queuewright.engine.state import NEVER, Sim
 from queuewright.model.policy import Backfill, Policy
 from queuewright.simulation.control import controller_of
 from queuewright.simulation.own_order import OwnOrder
@@ -25,7 +25,10 @@ def needs_of(policy: Policy) -> tuple[Grain, bool]:
     return grain, policy.backfill == Backfill.SLURM
 
 
-def run(scenario: Scenario, policy: Policy, progress: Progress | None = None) -> Sim:
+def run(
+    scenario: Scenario, policy: Policy, progress: Progress | None = None, most_waiting: int = NEVER
+) -> Sim:
+    """To the end, or until more than `most_waiting` jobs are seen to wait."""
     own_order = OwnOrder(policy, scenario) if policy.score else None
     sim = new_sim(scenario.work, scenario.encoded.hardware, policy, controller_of(policy, scenario))
     while (stop := advance(sim, EVENTS_BETWEEN_REPORTS)) != Stop.FINISHED:
@@ -33,4 +36,6 @@ def run(scenario: Scenario, policy: Policy, progress: Progress | None = None) ->
             own_order.sort(sim)
         if progress:
             progress(int(sim.state["finished"]), len(sim.start))
+        if sim.state["arrived"] - sim.state["finished"] - sim.state["running"] > most_waiting:
+            break
     return sim

@@ -18,14 +18,14 @@ _WORTH_H = (0, 3, 12, 48, 200, 1000, 5000)
 _QUEUE_WORTH_H = (-1000, -100, -12, 0, 12, 100, 1000)
 _LEAST_SHARE, _MOST_QUEUES = 0.02, 6
 _LEAST_GAIN = 0.01
+_FAR_AHEAD = BackfillLoop(window_s=30 * DAY_S, max_job_test=2000)
 _BACKFILLS = (
     None,  # EASY
-    BackfillLoop(),
-    BackfillLoop(window_s=30 * DAY_S, job_part_count_reserve=3, max_job_test=0),
-    BackfillLoop(
-        window_s=30 * DAY_S, job_part_count_reserve=1, min_age_reserve_s=DAY_S, max_job_test=0
-    ),
+    replace(_FAR_AHEAD, job_part_count_reserve=3),
+    replace(_FAR_AHEAD, job_part_count_reserve=1, min_age_reserve_s=DAY_S),
 )
+# Slurm's defaults. In a pool, hundreds of reservations are slow and do what ten do.
+_SLURMS_OWN = {False: BackfillLoop(), True: BackfillLoop(job_part_count_reserve=10)}
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Search:
     def round(self, trials: Trials, cluster: Cluster, *, fine: bool) -> None:
         """A fine round tries only the values near the present ones."""
         (least,) = trials.losses([(cluster, self.policy)])
-        for changes in self._changes(fine):
+        for changes in self._changes(fine, pooled=any(node.pooled for node in cluster.nodes)):
             guesses = [
                 g for change in changes if (g := replace(self._guess, **change)) != self._guess
             ]
@@ -124,7 +124,7 @@ class Search:
                 least = min(losses)
                 self._guess = guesses[losses.index(least)]
 
-    def _changes(self, fine: bool) -> Iterator[list[dict[str, Any]]]:
+    def _changes(self, fine: bool, pooled: bool) -> Iterator[list[dict[str, Any]]]:
         def near(value: float, usual: Sequence[float]) -> Sequence[float]:
             small = [worth for worth in usual if 0 < abs(worth) <= 12]
             return usual if not fine else (value / 2, value * 2, 0) if value else small
@@ -144,4 +144,4 @@ class Search:
             yield [{"by_account": not self._guess.by_account}] * bool(self._names.accounts)
         if not fine:
             yield [{"max_age_s": days * DAY_S} for days in (1, 7, 90)]
-            yield [{"backfill": backfill} for backfill in _BACKFILLS]
+            yield [{"backfill": backfill} for backfill in (*_BACKFILLS, _SLURMS_OWN[pooled])]

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from queuewright.analysis.periods import FEWEST_JOBS, period_for
+from queuewright.engine.state import NEVER
 from queuewright.model.cluster import Cluster
 from queuewright.model.policy import Policy
 from queuewright.simulation.columns import distinct
@@ -35,6 +36,9 @@ class Trials:
         period = (submit - first).clip(0) // period_for(jobs["submit"].filter(self._counts)).seconds
         self._period, sizes = period, np.bincount(period, self._counts)
         self._weight = np.where(sizes > FEWEST_JOBS, 1 / np.maximum(sizes, 1), 0)[period]
+        # A queue far longer than the record's ever was is slow to replay, and cannot be right.
+        queue = np.searchsorted(np.sort(submit), np.sort(self._start)) - np.arange(len(jobs))
+        self._hopeless = 3 * int(queue.max()) + 1000
         self._last: dict[object, Scenario] = {}
 
     def errors(self, candidates: Sequence[tuple[Cluster, Policy]]) -> list[Floats]:
@@ -42,7 +46,10 @@ class Trials:
         scenarios = [self._scenario(cluster, policy) for cluster, policy in candidates]
 
         def error_s(scenario: Scenario, policy: Policy) -> Floats:
-            start = scenario.in_history_order(run(scenario, policy).start)
+            sim = run(scenario, policy, most_waiting=self._hopeless)
+            start = scenario.in_history_order(
+                np.where(sim.start == NEVER, self._start.max(), sim.start)
+            )
             return np.asarray((start - self._start) * self._counts, np.float64)
 
         return list(self._executor.map(error_s, scenarios, (policy for _, policy in candidates)))
