@@ -4,6 +4,8 @@ from .analysis.comparison import compare as compare
 from .analysis.fidelity import fidelity as fidelity
 from .analysis.metrics import summarize as summarize
 from .errors import InputError as InputError
+from .formats import Anonymizer as Anonymizer
+from .formats import import_history as import_history
 from .formats import read_history as read_history
 from .formats import read_live_history as read_live_history
 from .formats import write_jobs as write_jobs

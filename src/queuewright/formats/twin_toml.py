@@ -90,6 +90,13 @@ def read_twin(path: str | os.PathLike[str]) -> Twin:
             raise InputError("It needs a [cluster] with nodes, and a timezone such as Europe/Oslo.")
     cluster = cluster_from(file.cluster, os.path.basename(name))  # noqa: PTH119
     rules, slurm = Rules(**_part(file, Rules)), Slurm(**_part(file, Slurm))
+    known = {node.name for node in cluster.nodes}
+    for kind, entries in (("outages", rules.outages), ("reservations", rules.reservations)):
+        for number, entry in enumerate(entries, start=1):
+            if entry.nodes and entry.nodes.isdisjoint(known):
+                raise InputError(
+                    f"{name}: {kind} #{number} names {min(entry.nodes)}, which is no node of [cluster]."
+                )
     return Twin(
         replace(cluster, rules=rules),
         twin_policy(slurm, Backfill[file.scheduler.upper()]),

@@ -1,6 +1,6 @@
 """What keeps jobs off the hardware, under any policy. Times are on the history's clock."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -111,6 +111,14 @@ class Rules:
         )
         limits = (*others, Limit(most=Amounts(**new)))
         return replace(self, limits=tuple(limit for limit in limits if limit.most != Amounts()))
+
+    def on(self, nodes: Set[str]) -> "Rules":
+        """Without the outages and reservations that are only of other nodes."""
+        return replace(
+            self,
+            outages=tuple(it for it in self.outages if not it.nodes or it.nodes & nodes),
+            reservations=tuple(it for it in self.reservations if it.nodes & nodes),
+        )
 
     def __add__(self, other: "Rules") -> "Rules":
         return Rules(

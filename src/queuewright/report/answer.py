@@ -37,7 +37,9 @@ def sentences(study: Study) -> list[str]:
     waits, record, replays = study.waits, study.record, study.replays
     said = []
     if replays and not record:
-        said.append("The history has no start times, so these waits are from a replay.")
+        guessed = replays.baseline.cluster.origin.startswith("assumed")
+        on = " on hardware of a guessed size, and may be far from the real ones" * guessed
+        said.append(f"The history has no start times, so these waits are from a replay{on}.")
     ran = "The one job that ran" if waits.jobs == 1 else f"The {waits.jobs:,} jobs that ran"
     if waits.max_wait_s == 0:
         return [*said, f"{ran} did not have to wait.", *_never_started(study)]

@@ -90,7 +90,8 @@ def calibrate(
     jobs = for_evidence(runnable(history.jobs))
     site = cluster or (cluster_of(history) if why_not else as_used(cluster_of(history), jobs))
     site, exceeded = as_far_as_kept(
-        replace(site, rules=site.rules + settings.rules), jobs.filter("known")
+        replace(site, rules=site.rules + settings.rules.on({node.name for node in site.nodes})),
+        jobs.filter("known"),
     )
     twin = Twin(
         site, twin_policy(settings.slurm), epoch_s=history.epoch_s, timezone=history.timezone
