@@ -35,7 +35,7 @@ def test_the_python_examples_run(page, capsys):
 def test_the_readmes_commands_run():
     lines = "".join(blocks("README.md", "sh")).splitlines()
     commands = [shlex.split(line, comments=True)[1:] for line in lines if "jobs.psv" in line]
-    assert [main(command) for command in commands] == [0] * 4
+    assert [main(command) for command in commands] == [0] * 5
     assert {"report.html", "schedule.csv", "jobs.csv"} < {path.name for path in Path().iterdir()}
 
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import product
+from operator import itemgetter
+from typing import NamedTuple
 
 import polars as pl
 
@@ -37,13 +39,13 @@ from queuewright.twin.trials import Trials
 from queuewright.workers import default_workers
 
 FEWEST_JOBS, LEAST_SPAN_S = 300, 2 * DAY_S
-MOST_HELD = 0.48
-"""A twin that put more of the waiting down to holds would be a recording."""
+LEAST_HELD, MOST_HELD = 0.05, 0.48
+"""Of the waiting. Less may be false alarms, and a twin with more would be a recording."""
 _HOLD_SPELLS_S = (600, 1200, 1800, HOUR_S, 3 * HOUR_S, 12 * HOUR_S)
 _MOST_SITE_LIMITS = 4
 _BREACHES = (8, 2, 0.5)
 _DIPS = list(product((WEEK_S, DAY_S, DAY_S // 2), (0.95, 0.8, 0.7)))
-_JOBS_TRIED = {True: 500_000, False: 100_000}  # the latest, by whether the cluster is pooled
+_JOBS_TRIED = {True: 500_000, False: 60_000}  # the latest, by whether the cluster is pooled
 _LEAST_GAIN, _HARMFUL = 0.01, 0.9
 
 
@@ -118,6 +120,12 @@ def _notes(settings: Settings, exceeded: int) -> tuple[str, ...]:
     return (*(note for note, holds in notes.items() if holds), *settings.notes)
 
 
+class _Holds(NamedTuple):
+    spell_s: int
+    jobs: pl.DataFrame
+    """With the time at which each is `released`."""
+
+
 class _Fit:
     def __init__(
         self,
@@ -147,6 +155,7 @@ class _Fit:
         if self._site_limits():
             self._lasting_losses()
             self._found["stoppages"] = outages.stoppages(self._evidence("stoppages"), 6 * HOUR_S)
+        self._long_stoppages = self._found["stoppages"]
         stage("Fitting priorities")
         self._fit_priorities(self._jobs, fine=False)
         self._drop_if_harmful("lasting")
@@ -166,21 +175,36 @@ class _Fit:
         self._fit_priorities(self._jobs, fine=False)
         self._fit_priorities(self._jobs, fine=True)
 
-        twin = replace(self._stated, cluster=self._evidence().cluster)
         if holds and (found := self._holds()):
             stage("Refining priorities, with holds")
-            self._fit_priorities(self._jobs.with_columns(found[1]), fine=True)
-            twin = replace(twin, holds=True, hold_spell_s=found[0])
-        return replace(twin, policy=self.policy)
+            for fine in (False, True):
+                self._fit_priorities(found.jobs, fine=fine)
+            twin = replace(self._stated, holds=True, hold_spell_s=found.spell_s)
+        else:
+            twin = self._stated
+        return replace(twin, cluster=self._cluster(), policy=self.policy)
 
-    def _holds(self) -> tuple[int, pl.Series] | None:
-        """The shortest spell that keeps holds the lesser part, and when jobs are released."""
-        jobs, record = self._jobs, self._evidence().record
+    def _holds(self) -> _Holds | None:
+        """Holds can pass for weak evidence of a rule, so they are also tried in place of those."""
+        weak = self._found
+        strong = weak | {"dips": (), "stoppages": self._long_stoppages if weak["stoppages"] else ()}
+        tried = []
+        for self._found in (weak, strong) if strong != weak else (weak,):
+            if found := self._held(self._evidence()):
+                (loss,) = self._trials_on(found.jobs).losses([(self._cluster(), self.policy)])
+                tried.append((loss, self._found, found))
+        _, self._found, best = min(tried, key=itemgetter(0), default=(0, weak, None))
+        return best
+
+    def _held(self, evidence: Evidence) -> _Holds | None:
+        """With the shortest spell that keeps holds the lesser part of the waiting."""
+        jobs = self._jobs
+        waited_s = float((jobs["start"] - jobs["submit"]).sum())
         for spell_s in _HOLD_SPELLS_S:
-            released = passed_over(record, spell_s).released
-            held_s = (released - jobs["eligible"]).sum()
-            if float(held_s) < MOST_HELD * float((jobs["start"] - jobs["submit"]).sum()):
-                return (spell_s, released) if held_s else None
+            released = passed_over(evidence.record, spell_s).released
+            share = float((released - jobs["eligible"]).sum()) / max(waited_s, 1)
+            if share < MOST_HELD:
+                return _Holds(spell_s, jobs.with_columns(released)) if share >= LEAST_HELD else None
         return None
 
     def _cluster(self, **instead: Sequence[Outage | Limit]) -> Cluster:

@@ -129,6 +129,8 @@ class Search:
             small = [worth for worth in usual if 0 < abs(worth) <= 12]
             return usual if not fine else (value / 2, value * 2, 0) if value else small
 
+        if not fine:  # first, or the weights would be bent to make up for it
+            yield [{"backfill": backfill} for backfill in (*_BACKFILLS, _SLURMS_OWN[pooled])]
         for queue in self._names.common:
             now = self._guess.queue_h
             yield [{"queue_h": {**now, queue: h}} for h in near(now.get(queue, 0), _QUEUE_WORTH_H)]
@@ -144,4 +146,3 @@ class Search:
             yield [{"by_account": not self._guess.by_account}] * bool(self._names.accounts)
         if not fine:
             yield [{"max_age_s": days * DAY_S} for days in (1, 7, 90)]
-            yield [{"backfill": backfill} for backfill in (*_BACKFILLS, _SLURMS_OWN[pooled])]
