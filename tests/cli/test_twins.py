@@ -14,7 +14,11 @@ PriorityFlags=DEPTH_OBLIVIOUS
 NodeName=n[1-2] CPUs=2
 PartitionName=cpu Nodes=ALL
 """
-JOBS = "job_id,user,submit,start,run_s,limit_s,nodes,cpus\n1,a,0,0,60,60,2,4\n2,a,1,120,60,60,1,2\n3,b,2,60,60,60,2,4\n"
+JOBS = """job_id,user,submit,start,run_s,limit_s,nodes,cpus
+1,a,0,0,60,60,2,4
+2,a,1,120,60,60,1,2
+3,b,2,60,60,60,2,4
+"""
 
 
 @pytest.fixture(scope="module")

@@ -64,7 +64,7 @@ def test_a_twin_of_version_1_still_opens():
             "fairshar =",
             "priority fairshar: There is no such key. Did you mean fairshare",
         ),
-        ("gpus = 64", "gpu = 64", "limits #1 gpu: There is no such key. Did you mean gpus"),
+        ("gpus = 64", "gpu = 64", "limits #1: It needs one of jobs"),
         ("gpus = 64", "gpus = -1", "limits #1: gpus must be from 0"),
         ("age = 1000", "age = nan", "age must be from 0"),
         ("07:00:00+01:00", "07:00:00", "outages #1: start needs a time and its zone"),
@@ -117,6 +117,7 @@ def test_an_anonymized_twin_gives_the_same_schedule_and_keeps_no_name(tmp_path, 
         .jobs["start"]
         .equals(qw.replay(history, twin=twin).jobs["start"])
     )
+    assert names.name("account", "root") == "root"
     qw.write_twin(its_twin, tmp_path / "twin.toml")
     text = (tmp_path / "twin.toml").read_text()
     assert not [

@@ -42,8 +42,42 @@ def test_waiting_for_a_drain_is_put_down_to_the_outage():
     assert qw.wait_causes(qw.replay(history(whole()), cluster=cluster)).total_s["outage"] == 70
 
 
-def test_an_outage_with_no_end_loses_no_job():
-    assert starts([whole(submit=5), whole(submit=90)], outages=(qw.Outage(start=0),)) == [90, 90]
+@pytest.mark.parametrize("policy", ["easy", "slurm"])
+def test_nodes_that_are_out_for_good_come_back_only_for_jobs_that_need_them(policy):
+    jobs = [whole(cpus=8, nodes=2), whole(), whole(), whole()]
+    gone = qw.Outage(start=0, nodes=frozenset({"b"}))
+    found = starts(jobs, policy, outages=(gone,))
+    assert found == ([150, 0, 50, 100] if policy == "easy" else [180, 0, 60, 120])
+
+
+def test_the_copy_of_a_node_that_is_out_for_good_is_in_service():
+    nodes = (*TWO_NODES, qw.Node("b+1", 4))
+    gone = qw.Outage(start=0, nodes=frozenset({"b"}))
+    assert starts([whole()] * 3, nodes=nodes, outages=(gone,)) == [0, 0, 50]
+
+
+def test_slurm_backfills_on_a_pool_and_a_node_that_share_a_queue():
+    nodes = (qw.Node("a", 4), qw.Node("pool", 4, pooled=True))
+    found = starts([whole(cpus=3)] * 40 + [whole(cpus=1, limit_s=5000)], "slurm", nodes)
+    assert found == [50 * (i // 2) for i in range(40)] + [0]
+
+
+def test_qos_that_preempt_each_other_are_refused():
+    qos = {"a": Qos(preempts=frozenset("b")), "b": Qos(preempts=frozenset("a"))}
+    with pytest.raises(qw.InputError, match="each other"):
+        starts([whole(qos="a")], twin_policy(qw.Slurm(preemption=Preemption("qos"), qos=qos)))
+
+
+def test_less_hardware_is_no_gain_for_leaving_jobs_out():
+    jobs = history(whole(), whole(cpus=1), whole(), whole(cpus=1), cluster=qw.Cluster.flat(4))
+    smaller = qw.compare(jobs, ["easy", qw.Variant(cluster=qw.Cluster.flat(3))]).row(1, named=True)
+    assert (smaller["never_fit"], smaller["mean_wait_change"]) == (2, None)
+
+
+def test_a_twin_with_dates_refuses_a_history_on_another_clock():
+    cluster = qw.Cluster(TWO_NODES, rules=qw.Rules((qw.Outage(0, 9),)))
+    with pytest.raises(qw.InputError, match="another clock"):
+        qw.replay(history(whole()), twin=qw.Twin(cluster, qw.POLICIES["easy"], epoch_s=10**9))
 
 
 def test_every_job_of_an_exclusive_partition_has_a_node_to_itself():

@@ -8,6 +8,7 @@ import pytest
 import queuewright as qw
 from queuewright.model.rules import MAX_SECONDS
 from queuewright.model.slurm import Settings
+from queuewright.simulation.replay import with_rules
 from tests.hidden_sites import DAY_S, HOUR_S, hidden_site
 from tests.sites import history
 
@@ -142,4 +143,5 @@ def test_a_stated_limit_counts_only_since_the_record_last_went_past_it():
     limits = (qw.Limit(most=qw.Amounts(jobs=1)), qw.Limit(most=qw.Amounts(cpus=2)))
     twin = qw.calibrate(log, settings=Settings(rules=qw.Rules(limits=limits), has_priorities=True))
     assert twin.cluster.rules.limits == (replace(limits[0], start=6), limits[1])
+    assert with_rules(log, log.cluster, twin, qw.Rules(limits=limits)).rules == twin.cluster.rules
     assert "goes past 1 of the stated limits" in " ".join(twin.notes)

@@ -40,7 +40,7 @@ class Change:
     """From a baseline. -0.2 is a mean wait that is a fifth shorter."""
 
     mean_wait: float | None
-    """None where nobody waited in the baseline."""
+    """None where nobody waited in the baseline, or some of its jobs no longer fit."""
     interval: tuple[float, float] | None
     """90%, from resampling whole weeks, or days or hours. None where there are too few."""
     max_wait_ratio: float
@@ -80,6 +80,7 @@ class Outcome:
         return {
             "policy": self.name,
             **vars(self.summary),
+            "never_fit": len(self.schedule.never_fit),
             "mean_wait_change": change.mean_wait,
             "mean_wait_change_low": change.interval and change.interval[0],
             "mean_wait_change_high": change.interval and change.interval[1],
@@ -118,16 +119,23 @@ def outcomes(
         raise InputError("Name at least one policy to compare.")
     schedules = replays(history, variants, twin, workers, progress)
     found = [
-        Outcome(variant.name or it.name, it, summarize(it), change(schedules[0].jobs, it.jobs))
+        Outcome(variant.name or it.name, it, summarize(it), _against(schedules[0], it))
         for variant, it in zip(variants, schedules, strict=True)
     ]
     if twin is None or "released" not in schedules[0].jobs:
         return found
     unheld = replays(history, variants, replace(twin, holds=False), workers, progress)
     return [
-        replace(outcome, without_holds=change(unheld[0].jobs, it.jobs))
+        replace(outcome, without_holds=_against(unheld[0], it))
         for outcome, it in zip(found, unheld, strict=True)
     ]
+
+
+def _against(baseline: Schedule, other: Schedule) -> Change:
+    """Waits are short once the widest jobs no longer fit, and that is no gain."""
+    if len(other.never_fit.join(baseline.jobs, on="row", how="semi")):
+        return Change(None, None, 1, None)
+    return change(baseline.jobs, other.jobs)
 
 
 def cautious(*changes: Change | None) -> Change:

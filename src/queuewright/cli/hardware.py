@@ -50,9 +50,13 @@ class Site(NamedTuple):
 
     def anonymized(self) -> "Site":
         from queuewright.formats import Anonymizer
+        from queuewright.simulation.columns import with_stand_in_users
 
         names, settings = Anonymizer(), self.settings
-        history, cluster = names.history(self.history), self.cluster and names.cluster(self.cluster)
+        history = self.history
+        if self.twin:  # whose limits may name the stand-ins
+            history = replace(history, jobs=with_stand_in_users(history.jobs))
+        history, cluster = names.history(history), self.cluster and names.cluster(self.cluster)
         slurm, rules = names.slurm(settings.slurm), names.rules(settings.rules)
         settings = replace(settings, slurm=slurm, rules=rules, not_modelled=())
         return Site(history, cluster, settings, self.twin and names.twin(self.twin))

@@ -35,7 +35,7 @@ def new_sim(work: Workload, hardware: Hardware, policy: Policy, slurm: Controlle
 
     settings = slurm.settings
     booked = min(settings["max_reserved"], settings["max_tested"], n_jobs)
-    may_book = hardware.pooled if policy.backfill == Backfill.SLURM else 1
+    may_book = hardware.pooled.any() if policy.backfill == Backfill.SLURM else 1
     changes = hardware.max_jobs + hardware.shared_gpus + 2 * booked * may_book + 3
     nodes = zeros(NodeState, n_nodes)
     nodes["capacity"], nodes["pool"] = hardware.capacity, hardware.pool_of

@@ -20,9 +20,10 @@ from queuewright.engine.running import (
     next_really_ends,
     start_job,
 )
-from queuewright.engine.state import NEVER, NO_REQUEST, Pool, Sim
+from queuewright.engine.state import NEVER, NO_LIMIT, NO_REQUEST, Pool, Sim
 from queuewright.jit import ONE, inline, kernel, unsigned
 from queuewright.model.policy import Backfill, Order
+from queuewright.model.rules import MAX_SECONDS
 
 
 class Stop(IntEnum):
@@ -41,6 +42,8 @@ def advance(replay: Sim, max_events: int) -> int:
         for i in range(len(sim.pools)):
             if sim.pools[i].due:
                 _schedule(sim, sim.pools[i])
+        if sim.work.arrival[sim.state.arrived] == NEVER and _end_endless_outages(sim):
+            continue
         now = next_event(sim)
         if now == NEVER:
             return Stop.FINISHED.value
@@ -78,6 +81,22 @@ def apply_events(sim: Sim, now: int) -> None:
             state.edges += 1
         wake_all(sim)
         state.alarm = work.edges[state.edges].time
+
+
+@inline
+def _end_endless_outages(sim: Sim) -> bool:
+    """Once nothing else can happen, nodes come back for the jobs that cannot run without them."""
+    state, edges = sim.state, sim.work.edges
+    more_to_come = state.running or min(next_return(sim), sim.slurm.clock.backfill_at) < NEVER
+    if more_to_come or not MAX_SECONDS <= edges[state.edges].time < NEVER:
+        return False
+    while edges[state.edges].time < NEVER:
+        if edges[state.edges].limit == NO_LIMIT:
+            pass_edge(sim, edges[state.edges])
+        state.edges += 1
+    wake_all(sim)
+    state.alarm = NEVER
+    return True
 
 
 @inline

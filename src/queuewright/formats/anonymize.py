@@ -59,6 +59,7 @@ class Anonymizer:
 
     def __init__(self) -> None:
         self._drawn: dict[Kind, dict[str, str]] = defaultdict(dict)
+        self._drawn["account"]["root"] = "root"  # Slurm's own, and the top of the tree
 
     def name(self, kind: Kind, text: str) -> str:
         """The pseudonym. For a list of partitions or a constraint, that of each name in it."""
@@ -131,9 +132,6 @@ class Anonymizer:
         )
 
     def slurm(self, slurm: Slurm) -> Slurm:
-        def account(name: str) -> str:
-            return name if name == "root" else self.name("account", name)
-
         return replace(
             slurm,
             partitions={self.name("partition", n): it for n, it in slurm.partitions.items()},
@@ -144,9 +142,9 @@ class Anonymizer:
             associations=tuple(
                 replace(
                     it,
-                    account=account(it.account),
+                    account=self.name("account", it.account),
                     user=it.user and self.name("user", it.user),
-                    parent=account(it.parent),
+                    parent=self.name("account", it.parent),
                 )
                 for it in slurm.associations
             ),

@@ -91,12 +91,11 @@ def read_twin(path: str | os.PathLike[str]) -> Twin:
     cluster = cluster_from(file.cluster, os.path.basename(name))  # noqa: PTH119
     rules, slurm = Rules(**_part(file, Rules)), Slurm(**_part(file, Slurm))
     known = {node.name for node in cluster.nodes}
-    for kind, entries in (("outages", rules.outages), ("reservations", rules.reservations)):
-        for number, entry in enumerate(entries, start=1):
+    for kind in ("outages", "reservations"):
+        for number, entry in enumerate(getattr(rules, kind), start=1):
             if entry.nodes and entry.nodes.isdisjoint(known):
-                raise InputError(
-                    f"{name}: {kind} #{number} names {min(entry.nodes)}, which is no node of [cluster]."
-                )
+                stray = min(entry.nodes)
+                raise InputError(f"{name}: {kind} #{number} names {stray}, which [cluster] lacks.")
     return Twin(
         replace(cluster, rules=rules),
         twin_policy(slurm, Backfill[file.scheduler.upper()]),
@@ -186,7 +185,11 @@ def _for_the_model(entry: object, kind: str, number: int, epoch_s: int | str) ->
                         " or seconds where the history has no dates."
                     )
                 entry[key] = int(time.timestamp()) - epoch_s
+        if kind == "reservations" and not entry.get("nodes"):
+            raise InputError("It needs nodes.")
         if kind == "limits":
+            if entry.keys() & {"most", "scope"} or entry.keys().isdisjoint(vars(Amounts())):
+                raise InputError(f"It needs one of {', '.join(vars(Amounts()))}.")
             for name, part in (("most", Amounts), ("scope", Scope)):
                 entry[name] = {f.name: entry.pop(f.name) for f in fields(part) if f.name in entry}
         elif isinstance(entry.get("nodes"), str):

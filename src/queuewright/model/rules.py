@@ -112,6 +112,11 @@ class Rules:
         limits = (*others, Limit(most=Amounts(**new)))
         return replace(self, limits=tuple(limit for limit in limits if limit.most != Amounts()))
 
+    @property
+    def are_dated(self) -> bool:
+        periods = (*self.outages, *self.limits, *self.reservations)
+        return any(min(-it.start, it.end) < MAX_SECONDS for it in periods)
+
     def on(self, nodes: Set[str]) -> "Rules":
         """Without the outages and reservations that are only of other nodes."""
         return replace(

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from queuewright.errors import InputError
 from queuewright.model.bounds import Bounded
 from queuewright.model.rules import Rules
 
@@ -39,6 +40,10 @@ class Priority(Bounded):
     """The factors that are not normalised: the flags NO_NORMAL_*."""
 
     POSITIVE = ("max_age_s", "calc_period_s")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_tres(self.tres)
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,10 @@ class Partition(Bounded):
     billing: Mapping[str, float] = field(default_factory=dict)
     """Weights by TRES. Without any, a job is billed for its CPUs."""
     preempt_mode: PreemptMode | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_tres(self.billing)
 
 
 @dataclass(frozen=True)
@@ -129,3 +138,9 @@ class Settings:
     def notes(self) -> tuple[str, ...]:
         listed = ", ".join(f"`{setting}`" for setting in self.not_modelled)
         return (f"Seen in the configuration, but not modelled: {listed}.",) if listed else ()
+
+
+def _check_tres(weights: Mapping[str, float]) -> None:
+    for name in weights:
+        if name.lower().partition(":")[0] not in ("cpu", "mem", "node", "gres/gpu"):
+            raise InputError(f"{name} is no TRES that is modelled: cpu, mem, node or gres/gpu.")

@@ -169,9 +169,7 @@ def trust(fit: Fidelity, plain: Fidelity | None = None) -> str:
         f" {duration(fit.recorded_mean_wait_s)} in the record"
     )
     if fit.error is None:
-        return (
-            f"{means}. There are too few jobs, or too little waiting, to say how well they match."
-        )
+        return f"{means}. There are too few jobs, or too little waiting, to grade the match."
     verdict = {
         "close": "That is a close match.",
         "rough": f"That is a rough match: read the {replay}'s gains as directions, not as amounts.",

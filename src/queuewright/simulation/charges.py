@@ -35,7 +35,7 @@ def charges_of(
     limits: Sequence[Limit], asked: Requests, requests: Table[Request]
 ) -> tuple[Table[Charge], Table[Edge]]:
     """Also notes each request's part of the charges in `requests`."""
-    if not limits:
+    if not any(map(gauges_of, limits)):
         return _NO_CHARGES, _NO_EDGES
     periods = defaultdict[Gauge, list[tuple[int, int, int]]](list)
     for limit in limits:

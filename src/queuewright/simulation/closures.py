@@ -15,8 +15,8 @@ _NONE = zeros(Edge, 0), np.zeros(0, np.uint32)
 _COPY = re.compile(r"\+\d+\+*$")
 
 
-def closures_of(rules: Rules, encoded: Encoded, last: int) -> tuple[Table[Edge], Indices]:
-    """The edges, and their nodes. An outage with no end lasts until the `last` job arrives."""
+def closures_of(rules: Rules, encoded: Encoded) -> tuple[Table[Edge], Indices]:
+    """The edges, and their nodes."""
     if not (rules.outages or rules.reservations):
         return _NONE
     everywhere = [outage for outage in rules.outages if not outage.nodes]
@@ -29,8 +29,9 @@ def closures_of(rules: Rules, encoded: Encoded, last: int) -> tuple[Table[Edge],
     alike = defaultdict[tuple[int, ...], list[int]](list)
     outages_of = {}
     for i, (node, purpose) in enumerate(zip(encoded.nodes, encoded.reserved_for, strict=True)):
-        # A node that a what-if has added is out whenever the one that it copies is.
-        its = own.get(node.name) or own.get(_COPY.sub("", node.name), [])
+        # An added node is out whenever the one that it copies is, but not for good.
+        copied = own.get(_COPY.sub("", node.name), [])
+        its = own.get(node.name) or [outage for outage in copied if outage.end < MAX_SECONDS]
         its = its + reserved.get((node.name, purpose), [])
         key = (encoded.hardware.capacity[i], *map(id, its))
         alike[key].append(i)
@@ -39,7 +40,7 @@ def closures_of(rules: Rules, encoded: Encoded, last: int) -> tuple[Table[Edge],
     edges, nodes = [_NONE[0]], list[int]()
     for key, members in alike.items():
         if outages := everywhere + outages_of[key]:
-            its_edges = _edges(outages, last)
+            its_edges = _edges(outages)
             lost = (its_edges["share"][:, None] * encoded.capacity[members[0]] + 0.5).astype(int)
             its_edges["amount"] = encoded.layout.pack(lost)
             its_edges["first"], its_edges["end"] = len(nodes), len(nodes) + len(members)
@@ -71,9 +72,8 @@ def _between(windows: list[Reservation]) -> Iterator[Outage]:
         since = max(since, window.end)
 
 
-def _edges(outages: list[Outage], last: int) -> Table[Edge]:
+def _edges(outages: list[Outage]) -> Table[Edge]:
     start, end, drain_s = np.array([(o.start, o.end, o.drain_s) for o in outages]).T
-    end = np.where(end < MAX_SECONDS, end, np.maximum(start + 1, last))
     times = np.unique([start - drain_s, start, end])
     edges = zeros(Edge, len(times))
     edges["time"], edges["limit"], edges["closes"] = times, NO_LIMIT, NEVER

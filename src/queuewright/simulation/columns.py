@@ -72,7 +72,7 @@ def without_preempted_runs(jobs: pl.DataFrame) -> pl.DataFrame:
         .with_columns(
             is_last=pl.col("submit").rank("ordinal", descending=True).over("job_id", "chain") == 1
         )
-        .with_columns(pl.col("submit", "eligible").min().over("job_id", "chain"))
+        .with_columns(pl.col("^(submit|eligible|released)$").min().over("job_id", "chain"))
         .filter("is_last")
         .drop("chain", "is_last")
     )

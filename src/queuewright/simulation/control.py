@@ -18,6 +18,7 @@ from queuewright.engine.controller import (
 )
 from queuewright.engine.grouping import group
 from queuewright.engine.state import NEVER, NO_JOB, NO_REQUEST, SOME_DAY
+from queuewright.errors import InputError
 from queuewright.model.policy import Backfill, Order, Policy
 from queuewright.model.slurm import Slurm
 from queuewright.records import Indices, zeros
@@ -61,6 +62,7 @@ def controller_of(policy: Policy, scenario: Scenario) -> Controller:
     settings["max_tested"] = settings["max_started"] = NEVER
     settings["max_reserved"] = MAX_RESERVATIONS if policy.backfill == Backfill.CONSERVATIVE else 1
     clock["next_calc"], clock["first_requeued"] = NEVER, NO_JOB
+    clock["backfill_at"], clock["backfilled_at"] = NEVER, -NEVER
     made = _IDLE._replace(settings=settings, clock=clock, next_of=np.zeros(1, np.int64))
     if policy.uses_slurm:
         made = _with_priorities(made, policy.slurm, scenario)
@@ -118,7 +120,6 @@ def _with_loops(made: Controller, slurm: Slurm, scenario: Scenario) -> Controlle
         loop.max_job_start or NEVER,
     )
     settings["max_reserved"] = NEVER
-    made.clock["backfill_at"], made.clock["backfilled_at"] = NEVER, -NEVER
 
     queues = [Wish(owner.partition, reservation=owner.reservation) for owner in owners]
     index = NodeIndex(encoded.nodes, encoded.reserved_for)
@@ -191,12 +192,14 @@ def _with_preemption(made: Controller, slurm: Slurm, scenario: Scenario) -> Cont
 
 
 def _preempting(slurm: Slurm, qos: str | None) -> int:
-    """How many QOS it can preempt, itself or through them. Slurm allows no loops."""
+    """How many QOS it can preempt, itself or through them."""
     if slurm.preemption.by != "qos":
         return 0
     below = [qos or ""]
     for name in below:
         if name in slurm.qos:
+            if name != qos and qos in slurm.qos[name].preempts:
+                raise InputError(f"The QOS {qos} and {name} would preempt each other for ever.")
             below += sorted(slurm.qos[name].preempts.difference(below))
     return len(below) - 1
 

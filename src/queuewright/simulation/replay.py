@@ -12,6 +12,7 @@ from queuewright.model.policy import Policy, Score
 from queuewright.model.rules import Rules
 from queuewright.model.twin import Twin
 from queuewright.simulation.capacity import infer
+from queuewright.simulation.charges import gauges_of
 from queuewright.simulation.columns import (
     for_evidence,
     runnable,
@@ -70,7 +71,10 @@ def with_rules(
     if cluster is None and rules == Rules():
         return None
     own = twin.cluster if twin else cluster or cluster_of(history)
-    return replace(cluster or own, rules=own.rules + rules)
+    # A twin that was made from these limits has them from when the record keeps to them.
+    known = {frozenset(gauges_of(limit).items()) for limit in own.rules.limits}
+    new = tuple(it for it in rules.limits if frozenset(gauges_of(it).items()) not in known)
+    return replace(cluster or own, rules=own.rules + replace(rules, limits=new))
 
 
 def replay(
@@ -137,8 +141,11 @@ def _jobs(history: History, twin: Twin | None, without: tuple[str, ...] = ()) ->
     jobs = runnable(history.jobs, without)
     if twin is None:
         return jobs
-    if twin.epoch_s and history.epoch_s and twin.epoch_s != history.epoch_s:
-        raise InputError(f"The twin was made from a log on another clock than {history.source}.")
+    if len({twin.epoch_s, history.epoch_s} - {None}) > 1 and twin.cluster.rules.are_dated:
+        raise InputError(
+            f"The twin was made from a log on another clock than {history.source}."
+            f" Set its epoch_s to {history.epoch_s}."
+        )
     if twin.holds and history.has("start") and not history.has("eligible"):
         jobs = jobs.with_columns(_released(history, twin.cluster, twin.hold_spell_s))
     return with_stand_in_users(jobs)

@@ -77,7 +77,7 @@ class Scenario:
             )
 
         charges, limit_edges = charges_of(cluster.rules.limits, asked, encoded.requests)
-        node_edges, edge_nodes = closures_of(cluster.rules, encoded, int(arrival[-1]))
+        node_edges, edge_nodes = closures_of(cluster.rules, encoded)
         arrival = np.append(arrival, NEVER)
         work = Workload(
             arrival=arrival,

@@ -103,6 +103,8 @@ def calibrate(
         return replace(twin, notes=(*twin.notes, f"No rules were inferred, because {why_not}."))
 
     jobs = Scenario.of(jobs, site).without_misfits().jobs
+    if not (jobs["submit"] < priorities_until).any():
+        raise InputError(f"No job was submitted before {priorities_until} to fit priorities to.")
     with ThreadPoolExecutor(workers or default_workers()) as executor:
         search = None if settings.has_priorities else Search(jobs, settings.slurm)
         fit = _Fit(history, jobs, twin, search, executor, priorities_until)

@@ -135,7 +135,10 @@ def _ceilings(evidence: Evidence, gauge: Gauge, terms: Terms) -> list[Ceiling]:
         ceiling
         for ceiling in ceilings(gauge.refused, gauge.allowed, evidence.first, evidence.last, terms)
         if (
-            (ceiling.start <= time) & (time < ceiling.end) & (level >= _NEARLY * ceiling.level)
+            (ceiling.start <= time)
+            & (time < ceiling.end)
+            & (level >= _NEARLY * ceiling.level)
+            & (level <= _JUST_ABOVE * ceiling.level)
         ).sum()
         >= _LEAST_REACHED
     ]

@@ -52,11 +52,11 @@ def demo_history() -> History:
 
     The history states its hardware, and leaves those rules to be found.
     """
-    history = generate(nodes=50, days=63, load=0.75, seed=6)
+    history = generate(days=28, load=0.75, seed=6)
     assert history.cluster is not None
-    maintenance = _FIRST_MONDAY + 23 * DAY_S + 7 * 3600
+    maintenance = _FIRST_MONDAY + 16 * DAY_S + 7 * 3600
     outage = Outage(maintenance, maintenance + 12 * 3600, drain_s=3 * DAY_S)
-    cluster = replace(history.cluster, rules=Rules((outage,), (Limit(most=Amounts(gpus=24)),)))
+    cluster = replace(history.cluster, rules=Rules((outage,), (Limit(most=Amounts(gpus=32)),)))
     policy = replace(POLICIES["slurm"], slurm=Slurm(Priority(age=1000, fairshare=500, size=1000)))
     schedule = replay(history, policy, cluster=cluster)
     return replace(history, jobs=schedule.jobs.with_columns(schedule.table()["node_list"]))

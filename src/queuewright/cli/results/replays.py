@@ -68,6 +68,11 @@ def of_comparison(outcomes: list[Outcome], settings: Settings) -> Result:
             both = (it.mean_wait for it in (outcome.with_holds, outcome.without_holds) if it)
             row.insert(4, "" if outcome is baseline else ", ".join(map(signed_percent, both)))
     lines: list[str | Table] = [table(headings, rows)]
+    lines += [
+        f"Under {it.name}, {counted(lost, 'job')} can never run, so its waits cannot be compared."
+        for it in outcomes
+        if (lost := len(it.schedule.never_fit) - len(baseline.schedule.never_fit)) > 0
+    ]
     history, twin = baseline.schedule.history, baseline.schedule.twin
     if twin and history.has("start"):
         lines += ["", *_fit(recorded(history, twin=twin), baseline.schedule)[1]]
