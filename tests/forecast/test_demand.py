@@ -167,6 +167,12 @@ def test_a_long_table_with_dates_in_any_order_gives_the_same_as_a_wide_one():
     assert_frame_equal(dated.drop("time"), plain.drop("time"))
 
 
+def test_a_column_of_remarks_is_left_out_with_a_note():
+    found = forecast_demand(daily(60).select("hour", "a100", note=pl.lit("ok")), 1, models=QUICK)
+    assert found.table["series"].to_list() == ["a100"]
+    assert found.notes == ("These columns hold no amounts, and are left out: `note`.",)
+
+
 def test_gaps_are_bridged_and_not_scored():
     table = daily().filter(~pl.col("hour").is_between(300, 340), pl.col("hour") % 50 != 7)
     found = forecast_demand(table, 1, test_from=600, models=QUICK)
@@ -197,7 +203,7 @@ def test_one_short_series_that_never_changes_is_forecast_as_it_is(level, test_fr
         (daily().select("hour"), {}, "at least one of amounts"),
         (daily().with_columns(pl.col("hour") // 2), {}, "share a step"),
         (daily().with_columns(a100=-1), {}, "`a100` holds -1"),
-        (daily().with_columns(t4=pl.lit("lots")), {}, "row 1 has 'lots'"),
+        (daily().with_columns(t4=pl.Series(["lots"] + ["1"] * 699)), {}, "row 1 has 'lots'"),
         (daily().with_columns(pl.col("hour").replace(0, -(10**9))), {}, "too many"),
         (qw.History(pl.DataFrame({"submit": [0], "cpus": 1})), {}, "No job shows any GPU"),
     ],

@@ -59,6 +59,8 @@ def test_gpus_are_not_offered_for_waits_that_the_twins_limit_causes(history):
 
 def test_a_history_that_cannot_support_it_says_what_would(history):
     assert "needs 8 days" in demand_ahead(site(days=3), CLUSTER, None).locked
+    unplaced = qw.History(history.jobs.drop("start", "end", "node_list"))
+    assert "Give --cluster" in demand_ahead(unplaced, qw.cluster_of(unplaced), None).sentences[0]
     cpus_only = qw.History(history.jobs.with_columns(gpus=0))
     assert "AllocTRES" in demand_ahead(cpus_only, CLUSTER, None).locked
 

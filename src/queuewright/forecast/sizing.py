@@ -1,6 +1,6 @@
 """Send a forecast through a replay: the waits it brings, and the GPUs that would cut them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -98,20 +98,12 @@ class Trial:
         def late(found: Mapping[str, tuple[float, float]]) -> set[str]:
             return {name for name, (_, long) in found.items() if long > self._target_wait_s}
 
-        # Types relieve each other, so all grow together, and then each gives back what it can.
         now = waits({})
-        steps, failing = dict.fromkeys(sorted(now), 0), late(now)
-        while growing := [name for name in failing if steps[name] < len(GROWTHS) - 1]:
-            steps |= {name: min(steps[name] + 2, len(GROWTHS) - 1) for name in growing}
-            failing = late(waits(steps))
-        for name in [name for name in steps if name not in failing]:
-            while steps[name] and late(waits(steps | {name: steps[name] - 1})) <= failing:
-                steps[name] -= 1
+        steps = _least_growth(sorted(now), lambda steps: late(waits(steps) if steps else now))
         larger = self._with(steps)
         more = {
             name: capacity(larger, self._by, name) - capacity(self._cluster, self._by, name)
             for name in steps
-            if name not in failing
         }
         return {name: Need(loads[name], *now[name], more.get(name)) for name in now}
 
@@ -136,3 +128,22 @@ class Trial:
             )
             parts.append(moved.filter(load > copy + pl.Series(chance)))
         return pl.concat(parts).sort("submit", maintain_order=True)
+
+
+def _least_growth(
+    names: list[str], late: Callable[[Mapping[str, int]], set[str]]
+) -> dict[str, int]:
+    """Each type's place in `GROWTHS`. Those that are `late` even at its end are left as they are.
+
+    Types relieve each other, so all grow together, and then each gives back what it can.
+    """
+    steps, failing = dict.fromkeys(names, 0), late({}) & {*names}
+    while growing := [name for name in failing if steps[name] < len(GROWTHS) - 1]:
+        steps |= {name: min(steps[name] + 2, len(GROWTHS) - 1) for name in growing}
+        failing = late(steps) & {*names}
+    if failing:
+        return _least_growth([name for name in names if name not in failing], late)
+    for name in names:
+        while steps[name] and late(steps | {name: steps[name] - 1}).isdisjoint(names):
+            steps[name] -= 1
+    return steps

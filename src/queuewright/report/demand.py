@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from queuewright.errors import InputError
-from queuewright.forecast.demand.from_jobs import ALL
 from queuewright.forecast.given import with_given_types
 from queuewright.forecast.outlook import Outlook, Prospect, outlook
 from queuewright.forecast.sizing import GROWTHS, Need, with_holds
@@ -18,6 +17,7 @@ from queuewright.report.charts import Figure
 from queuewright.report.words import counted, duration, percent
 
 _FLOWS_SHOWN = 12
+_MOST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ def demand_ahead(history: History, cluster: Cluster | None, twin: Twin | None) -
     """The waits are those of the twin or, without one, of a plain replay."""
     history = with_given_types(with_holds(history, twin), cluster)
     gap = _gap(history)
+    if cluster and cluster.origin.startswith("assumed"):  # no ground for buying GPUs
+        cluster = None
     try:
         found = outlook(history, cluster, twin)
     except InputError as error:
@@ -61,30 +63,33 @@ def sentences(found: Outlook) -> list[str]:
     known = [it for it in found.prospects if it.chance_short is not None]
     if not known:
         return [f"This is the demand to expect in {period}. Give --cluster to see what runs short."]
-    likely = [_gpus_of(found, it) for it in known if (it.chance_short or 0) >= 0.5]
-    said = [f"In {period}, {_listed(likely or ['no GPUs'])} are likely to run short."]
-    needs = [(it, it.expected) for it in known if it.expected]
-    goal = f"9 in 10 GPU jobs start within {duration(found.target_wait_s)}"
-    more = [
-        f"{need.more_gpus:,} more {_gpus_of(found, it)}" for it, need in needs if need.more_gpus
+    likely = [it for it in known if (it.chance_short or 0) >= 0.5]
+    said = [
+        f"In {period}, {_gpus_of(found, likely) if likely else 'no GPUs'} are likely to run short."
     ]
-    beyond = [_gpus_of(found, it) for it, need in needs if need.more_gpus is None]
+    needs = {it: it.expected.more_gpus for it in known if it.expected}
+    goal = f"9 in 10 GPU jobs start within {duration(found.target_wait_s)}"
+    more = [f"{gpus:,} more {_gpus_of(found, [it])}" for it, gpus in needs.items() if gpus]
+    beyond = [it for it, gpus in needs.items() if gpus is None]
+    if len(more) > _MOST_LISTED:
+        more = [f"{sum(filter(None, needs.values())):,} more GPUs, shared as below,"]
     if more:
         said.append(f"It would take {_listed(more)} to have {goal}.")
     elif needs and not beyond:
         said.append(f"As things are, expect to see {goal}.")
     if beyond:
         said.append(
-            f"Even {GROWTHS[-1] + 1:g} times the {_listed(beyond)} would not have {goal},"
+            f"Even {GROWTHS[-1] + 1:g} times the {_gpus_of(found, beyond)} would not have {goal},"
             " so look at limits and at bursts of jobs instead."
         )
     return said
 
 
-def _gpus_of(found: Outlook, prospect: Prospect) -> str:
-    if prospect.name == ALL:
+def _gpus_of(found: Outlook, prospects: list[Prospect]) -> str:
+    names = _listed([it.name for it in prospects])
+    if found.by == "all":
         return "GPUs"
-    return f"{prospect.name} GPUs" if found.by == "type" else f"GPUs in partition {prospect.name}"
+    return f"{names} GPUs" if found.by == "type" else f"GPUs in {names}"
 
 
 def _listed(items: list[str]) -> str:

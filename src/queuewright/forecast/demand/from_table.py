@@ -27,7 +27,8 @@ def time_column(table: pl.DataFrame, name: str | None = None) -> pl.Series:
 
 
 def series_of(table: pl.DataFrame, clock: pl.Series, step_s: float | None = None) -> Series:
-    cells = _cells(table.drop(clock.name, "index", strict=False), as_numbers(clock))
+    notes: list[str] = []
+    cells = _cells(table.drop(clock.name, "index", strict=False), as_numbers(clock), notes)
     times = cells["time"].unique().sort().to_numpy()
     if len(times) < 2:
         raise InputError("A series needs values at several times.")
@@ -36,7 +37,6 @@ def series_of(table: pl.DataFrame, clock: pl.Series, step_s: float | None = None
     step = np.rint((cells["time"].to_numpy() - times[0]) / stride)
     check_size(int(step.max()) + 1, len(names))
 
-    notes = []
     lane = cells["series"].replace_strict(names, range(len(names))).to_numpy()
     places = pl.Series(step.astype(np.int64) * len(names) + lane)
     if len(repeats := (~places.is_first_distinct()).arg_true()):
@@ -58,11 +58,14 @@ def series_of(table: pl.DataFrame, clock: pl.Series, step_s: float | None = None
     return Series(tuple(names), values, float(times[0]), stride, step_s, tuple(notes))
 
 
-def _cells(table: pl.DataFrame, time: pl.Series) -> pl.DataFrame:
+def _cells(table: pl.DataFrame, time: pl.Series, notes: list[str]) -> pl.DataFrame:
     """The `time`, `series` and `value` of each value."""
-    labels = [it for it in table if it.count() and not it.dtype.is_nested() and _is_label(it)]
-    names = labels[0].cast(pl.String) if len(labels) == 1 and table.width == 2 else None
-    table = table if names is None else table.drop(names.name)
+    others = [it.name for it in table if it.dtype.is_nested() or not it.count() or _is_label(it)]
+    is_long = len(others) == 1 and table.width == 2 and time.n_unique() < 0.9 * len(time)
+    names = table[others[0]].cast(pl.String, strict=False) if is_long else None
+    if others and not is_long:
+        notes.append(f"These columns hold no amounts, and are left out: `{'`, `'.join(others)}`.")
+    table = table.drop(others)
     for column in table:
         check_numbers(column, "amounts")
     parts = [

@@ -53,8 +53,8 @@ def chosen(
 
 
 def band(lead: Ints) -> Ints:
-    """Leads that behave alike: 1, then 2 and 3, then 4 to 7 and so on."""
-    return np.log2(lead).astype(np.int64)
+    """Leads that behave alike: 1, then 2 and 3, then 4 to 7 and so on, and all from 32."""
+    return np.log2(lead.clip(None, 32)).astype(np.int64)
 
 
 def persistence(clues: Clues, origin: Ints, lead: Ints) -> Forecaster:
