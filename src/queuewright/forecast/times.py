@@ -45,12 +45,14 @@ def place(moment: Moment, times: NDArray[np.float64], clock: History | pl.Series
         number = times[int(len(times) * float(share[1]) / 100)]
     else:
         number = _number(moment, times, clock)
-    if number > times[-1]:
+    if not number <= times[-1]:
         raise InputError(f"Nothing is as late as {moment}, so there is nothing to test. Try 80%.")
     return int(np.searchsorted(times, number))
 
 
 def _number(moment: Moment, times: NDArray[np.float64], clock: History | pl.Series) -> float:
+    if isinstance(moment, int | float):
+        return moment
     text = str(moment)
     if isinstance(clock, History):
         return bounds(text.removesuffix(".0"), None, clock.epoch_s, clock.timezone)[0]

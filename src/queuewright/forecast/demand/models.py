@@ -54,7 +54,7 @@ def chosen(
 
 def band(lead: Ints) -> Ints:
     """Leads that behave alike: 1, then 2 and 3, then 4 to 7 and so on, and all from 32."""
-    return np.log2(lead.clip(None, 32)).astype(np.int64)
+    return np.asarray(np.log2(lead.clip(None, 32)), np.int64)
 
 
 def persistence(clues: Clues, origin: Ints, lead: Ints) -> Forecaster:
