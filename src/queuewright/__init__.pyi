@@ -4,6 +4,8 @@ from .analysis.comparison import compare as compare
 from .analysis.fidelity import fidelity as fidelity
 from .analysis.metrics import summarize as summarize
 from .errors import InputError as InputError
+from .forecast.demand.forecast import forecast_demand as forecast_demand
+from .forecast.types.forecast import forecast_type as forecast_type
 from .formats import Anonymizer as Anonymizer
 from .formats import import_history as import_history
 from .formats import read_history as read_history

@@ -16,7 +16,7 @@ def grown(cluster: Cluster, by: By, name: str, share: float) -> Cluster:
     serving = [node for node in cluster.nodes if _gpus(node, by, name)]
     if not any(node.pooled for node in serving):
         more = math.ceil(share * len(serving))
-        return cluster._resized([(serving, len(serving) + more)], f"with more {name} nodes")
+        return cluster.resized([(serving, len(serving) + more)], f"with more {name} nodes")
 
     def larger(pool: Node) -> Node:
         return replace(

@@ -106,7 +106,7 @@ class Cluster:
             if not node.pooled:
                 kinds.setdefault((node.partitions, frozenset(node.gpus.items())), []).append(node)
         changes = [(alike, max(round(factor * len(alike)), 1)) for alike in kinds.values()]
-        resized = self._resized(changes, f"times {factor:g}")
+        resized = self.resized(changes, f"times {factor:g}")
         nodes = (_scaled_pool(node, factor) if node.pooled else node for node in resized.nodes)
         return replace(resized, nodes=tuple(nodes))
 
@@ -124,7 +124,7 @@ class Cluster:
         if len(alike) + change < 0:
             raise InputError(f"There are only {len(alike):,} nodes of {kind}, not {-change:,}.")
         words = f"with {abs(change):,} {'fewer' if change < 0 else 'more'} of its {kind} nodes"
-        return self._resized([(alike, len(alike) + change)], words)
+        return self.resized([(alike, len(alike) + change)], words)
 
     def _of_kind(self, kind: str) -> list[Node]:
         found: dict[str, list[Node]] = defaultdict(list)
@@ -145,7 +145,7 @@ class Cluster:
             )
         return matches[0]
 
-    def _resized(self, changes: Sequence[tuple[Sequence[Node], int]], words: str) -> Self:
+    def resized(self, changes: Sequence[tuple[Sequence[Node], int]], words: str) -> Self:
         """Each group becomes that many nodes. Those copied or removed are spread evenly over it."""
         total = len(self.nodes) + sum(count - len(alike) for alike, count in changes)
         _check_size(total)

@@ -1,16 +1,12 @@
 """A comparison of aggregation schemes, in words and as one HTML file that needs no network."""
 
-from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
-
-import jinja2
-from markupsafe import Markup
 
 from queuewright.aggregation.mappings import SCHEMES
 from queuewright.aggregation.study import BASELINE, Study
 from queuewright.formats import atomic_output
-from queuewright.report.charts import BLUE, GREEN, INK, ORANGE, Figure, _line
+from queuewright.report.charts import BLUE, GREEN, INK, ORANGE, Figure, line_trace
+from queuewright.report.html import filled
 from queuewright.report.words import counted
 
 SCHEME_HEADINGS = ["Scheme", "Iterations/s", "Gain", "Of ideal", "In switch", "Collided"]
@@ -112,7 +108,7 @@ def curve(study: Study) -> Figure:
         by_pool = {pool: outcome for pool, outcome in study.curves[scheme].items() if pool}
         shares = [100 * study.share_of_ideal(outcome) for outcome in by_pool.values()]
         lines.append(
-            _line(SCHEMES[scheme], list(by_pool), shares, style)
+            line_trace(SCHEMES[scheme], list(by_pool), shares, style)
             | {"mode": "lines+markers", "marker": {"size": 5}}
         )
     pools = list(study.curves[BASELINE])
@@ -130,13 +126,8 @@ def curve(study: Study) -> Figure:
 
 
 def write_page(study: Study, source: str, path: Path) -> None:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("queuewright.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
-    page = templates.get_template("aggregation.html").render(
+    page = filled(
+        "aggregation.html",
         study=study,
         source=source,
         sentences=sentences(study),
@@ -144,8 +135,6 @@ def write_page(study: Study, source: str, path: Path) -> None:
         schemes=(SCHEME_HEADINGS, scheme_rows(study)),
         jobs=(JOB_HEADINGS, dict(enumerate(job_rows(study)))),
         figures={"curve": curve(study)},
-        version=version("queuewright"),
-        plotly=Markup(plotly),
     )
     with atomic_output(path) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -31,38 +31,38 @@ _DURATION_TICKS = {
 
 
 def record_and_replay(history: History, fit: Fidelity) -> Figure:
-    x = _clock(history, fit.periods["period"].to_numpy())
+    x = clock_times(history, fit.periods["period"].to_numpy())
     longest_s = fit.periods.select(pl.max_horizontal("recorded", "replayed").max()).item()
     unit, unit_s = ("hours", 3600) if longest_s > 7200 else ("minutes", 60)
     styles = {"recorded": {"color": INK}, "replayed": {"color": ORANGE, "dash": "dot"}}
     lines = [
-        _line(name.capitalize(), x, fit.periods[name].to_numpy() / unit_s, style)
+        line_trace(name.capitalize(), x, fit.periods[name].to_numpy() / unit_s, style)
         | {"mode": "lines+markers", "marker": {"size": 4}}
         for name, style in styles.items()
     ]
-    layout = {"xaxis": _time_axis(history), "yaxis": _axis(f"Mean wait, {unit}")}
+    layout = {"xaxis": time_axis(history), "yaxis": axis_style(f"Mean wait, {unit}")}
     return {"data": lines, "layout": layout | {"height": 300}}
 
 
 def use_and_queue(study: Study) -> Figure:
     jobs, bins = study.jobs, _bins(study)
-    x = _clock(study.history, bins.middles)
+    x = clock_times(study.history, bins.middles)
     queued = _queued(study)
     waiting = mean_level(bins, queued["submit"], queued["start"])[0]
-    lines = [_line("Jobs waiting", x, waiting, {"color": ORANGE}) | {"fill": "tozeroy"}]
-    layout = {"xaxis": _time_axis(study.history), "yaxis": _axis("Jobs waiting"), "height": 260}
+    lines = [line_trace("Jobs waiting", x, waiting, {"color": ORANGE}) | {"fill": "tozeroy"}]
+    layout = {"xaxis": time_axis(study.history), "yaxis": axis_style("Jobs waiting"), "height": 260}
     if study.replays:
         cluster = study.replays.baseline.cluster
         for name, total, color in (("CPUs", cluster.cpus, BLUE), ("GPUs", cluster.gpus, GREEN)):
             if total:
                 used = mean_level(bins, jobs["start"], jobs["end"], jobs[name.lower()])[0]
                 lines.append(
-                    _line(f"{name} in use", x, 100 * used / total, {"color": color})
+                    line_trace(f"{name} in use", x, 100 * used / total, {"color": color})
                     | {"yaxis": "y2"}
                 )
         layout |= {
-            "yaxis": _axis("Jobs waiting") | {"domain": [0, 0.42]},
-            "yaxis2": _axis("In use") | {"domain": [0.5, 1], "ticksuffix": "%"},
+            "yaxis": axis_style("Jobs waiting") | {"domain": [0, 0.42]},
+            "yaxis2": axis_style("In use") | {"domain": [0.5, 1], "ticksuffix": "%"},
             "height": 420,
             "hoversubplots": "axis",
         }
@@ -80,8 +80,8 @@ def limits_against_use(jobs: pl.DataFrame) -> Figure:
     }
     cells = {
         "type": "heatmap",
-        "x": _rounded(edges),
-        "y": _rounded(edges),
+        "x": rounded(edges),
+        "y": rounded(edges),
         "z": [[round(count**0.5, 1) or None for count in row] for row in counts.tolist()],
         "customdata": counts.astype(int).tolist(),
         "hovertemplate": "%{customdata:,} jobs<extra></extra>",
@@ -89,7 +89,7 @@ def limits_against_use(jobs: pl.DataFrame) -> Figure:
         "colorscale": [[0, "#dcecf7"], [0.4, BLUE], [1, "#02263d"]],
         "showscale": False,
     }
-    diagonal = _line(
+    diagonal = line_trace(
         "Ran to its limit", [0, edges[-1]], [0, edges[-1]], {"color": ORANGE, "dash": "dot"}
     )
     layout = {
@@ -139,8 +139,8 @@ def gantt(study: Study, lanes: pl.Series) -> Figure:
     ]
     cells = {
         "type": "heatmap",
-        "x": _clock(study.history, bins.middles),
-        "y": _rounded(np.append(np.arange(len(names))[:, None] + [0, 0.52, 0.8], len(names))),
+        "x": clock_times(study.history, bins.middles),
+        "y": rounded(np.append(np.arange(len(names))[:, None] + [0, 0.52, 0.8], len(names))),
         "z": shade.astype(int).reshape(-1, bins.number).tolist(),
         "customdata": counts.round(1).reshape(-1, bins.number).tolist(),
         "hovertemplate": "%{x}: %{customdata} jobs<extra></extra>",
@@ -150,7 +150,7 @@ def gantt(study: Study, lanes: pl.Series) -> Figure:
         "showscale": False,
     }
     lane_axis = {
-        "tickvals": _rounded(np.arange(len(names)) + 0.4),
+        "tickvals": rounded(np.arange(len(names)) + 0.4),
         # Plotly reads tags in labels, such as links.
         "ticktext": [
             html.escape(name if len(name) <= 18 else f"{name[:17]}…", quote=False) for name in names
@@ -159,7 +159,7 @@ def gantt(study: Study, lanes: pl.Series) -> Figure:
         "showgrid": False,
         "zeroline": False,
     }
-    layout = {"xaxis": _time_axis(study.history), "yaxis": lane_axis, "hovermode": "closest"}
+    layout = {"xaxis": time_axis(study.history), "yaxis": lane_axis, "hovermode": "closest"}
     return {"data": [cells], "layout": layout | {"height": 90 + 21 * len(names)}}
 
 
@@ -178,25 +178,25 @@ def _bins(study: Study) -> Bins:
     return Bins.covering(study.complete_from, int(last), _TIME_BINS)
 
 
-def _clock(history: History, times: NDArray[np.int64]) -> list[Any]:
+def clock_times(history: History, times: NDArray[np.int64]) -> list[Any]:
     """The site's local dates or, where the log has none, days."""
     if history.epoch_s is None:
-        return _rounded(times / 86_400, 5)
+        return rounded(times / 86_400, 5)
     moments = pl.from_epoch(pl.Series(times + history.epoch_s)).dt.replace_time_zone("UTC")
     return moments.dt.convert_time_zone(history.timezone).dt.strftime("%F %T").to_list()
 
 
-def _time_axis(history: History) -> Figure:
+def time_axis(history: History) -> Figure:
     return {"title": {"text": "Day"}} if history.epoch_s is None else {"type": "date"}
 
 
-def _axis(title: str) -> Figure:
+def axis_style(title: str) -> Figure:
     return {"title": {"text": title}, "rangemode": "tozero"}
 
 
-def _line(name: str, x: list[Any], y: ArrayLike, style: Figure) -> Figure:
-    return {"name": name, "x": x, "y": _rounded(y), "mode": "lines", "line": {"width": 1.5} | style}
+def line_trace(name: str, x: list[Any], y: ArrayLike, style: Figure) -> Figure:
+    return {"name": name, "x": x, "y": rounded(y), "mode": "lines", "line": {"width": 1.5} | style}
 
 
-def _rounded(values: ArrayLike, digits: int = 2) -> list[float]:
+def rounded(values: ArrayLike, digits: int = 2) -> list[float]:
     return list(np.round(np.asarray(values, float), digits).tolist())

@@ -8,31 +8,42 @@ import polars as pl
 from queuewright.forecast.outlook import Outlook, Prospect
 from queuewright.forecast.types.gap import ANY
 from queuewright.model.history import History
-from queuewright.report.charts import BLUE, INK, ORANGE, Figure, _axis, _clock, _line, _time_axis
+from queuewright.report.charts import (
+    BLUE,
+    INK,
+    ORANGE,
+    Figure,
+    axis_style,
+    clock_times,
+    line_trace,
+    time_axis,
+)
 
 _GREY = "#8a94a0"
 
 
 def fan(history: History, found: Outlook, prospect: Prospect) -> Figure:
-    past, ahead = _clock(history, found.past_times), _clock(history, found.times)
+    past, ahead = clock_times(history, found.past_times), clock_times(history, found.times)
     lines = []
     for name, low, high, shade in (("80%", 0, 3, "33"), ("50%", 1, 2, "44")):
         lines += [
-            _line(f"{name} from", ahead, prospect.fan[low], {"width": 0}),
-            _line(f"{name} up to", ahead, prospect.fan[high], {"width": 0})
+            line_trace(f"{name} from", ahead, prospect.fan[low], {"width": 0}),
+            line_trace(f"{name} up to", ahead, prospect.fan[high], {"width": 0})
             | {"fill": "tonexty", "fillcolor": BLUE + shade},
         ]
     lines += [
-        _line("Wanted", past, prospect.past, {"color": INK, "width": 1}),
-        _line("Forecast", ahead, prospect.forecast, {"color": BLUE, "width": 2}),
+        line_trace("Wanted", past, prospect.past, {"color": INK, "width": 1}),
+        line_trace("Forecast", ahead, prospect.forecast, {"color": BLUE, "width": 2}),
     ]
     if prospect.capacity:
         level = np.full(2, prospect.capacity)
         style = {"color": ORANGE, "dash": "dash"}
-        lines.append(_line("Capacity", [past[0], ahead[-1]], level, style) | {"hoverinfo": "skip"})
+        lines.append(
+            line_trace("Capacity", [past[0], ahead[-1]], level, style) | {"hoverinfo": "skip"}
+        )
     layout = {
-        "xaxis": _time_axis(history),
-        "yaxis": _axis("GPUs wanted"),
+        "xaxis": time_axis(history),
+        "yaxis": axis_style("GPUs wanted"),
         "showlegend": False,
         "margin": {"t": 6},
         "height": 190,

@@ -2,14 +2,10 @@
 
 import os
 from dataclasses import replace
-from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import polars as pl
-from markupsafe import Markup
 
 from queuewright.analysis.groups import labels, waits_by
 from queuewright.analysis.study import Study, study
@@ -21,6 +17,7 @@ from queuewright.model.history import History
 from queuewright.model.slurm import Settings
 from queuewright.model.twin import Twin
 from queuewright.report import accounting, answer, charts, demand, rules, words
+from queuewright.report.html import filled
 from queuewright.simulation.replay import with_rules
 from queuewright.simulation.running import Stages
 from queuewright.twin.calibrate import calibrate, why_no_twin
@@ -72,24 +69,8 @@ def write_report(
 
 
 def render(found: Study) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("queuewright.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    for say in (
-        words.duration,
-        words.percent,
-        words.signed_percent,
-        words.interval,
-        words.who_loses,
-    ):
-        templates.filters[say.__name__] = say
-    templates.filters["thousands"] = "{:,}".format
-    plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
-    return templates.get_template("report.html").render(
+    return filled(
+        "report.html",
         **vars(found),
         period=answer.period(found),
         sentences=answer.sentences(found),
@@ -102,8 +83,6 @@ def render(found: Study) -> str:
         groups={title: (by, waits_by(found.jobs, by)) for by, title in _GROUPINGS.items()},
         groups_shown=_GROUPS_SHOWN,
         accounting=accounting.of_study(found),
-        version=version("queuewright"),
-        plotly=Markup(plotly),
         **_figures(found),
     )
 

@@ -101,12 +101,10 @@ def _when(period: Period, history: History) -> str:
 def _outages(outages: Sequence[Outage], history: History) -> str:
     if not outages:
         return ""
-    drained, of_some = (
-        sum(bool(getattr(o, name)) for o in outages) for name in ("drain_s", "nodes")
-    )
-    said = (
-        f"{len(outages):,}, of which {drained:,} had a drain and {of_some:,} took only some nodes."
-    )
+    said = f"{len(outages):,}"
+    if drained := sum(bool(outage.drain_s) for outage in outages):
+        said += f", of which {drained:,} had a drain"
+    said += "."
     if ended := [o for o in outages if max(-o.start, o.end) < MAX_SECONDS]:
         longest = max(ended, key=lambda outage: outage.end - outage.start)
         began, lasted = day(history, longest.start), duration(longest.end - longest.start)

@@ -8,9 +8,10 @@ import polars as pl
 
 from queuewright.model.rules import MAX_SECONDS, Outage
 from queuewright.records import Ints
-from queuewright.twin.evidence import HOUR_S, SEVERAL, Evidence, Pool
+from queuewright.twin.evidence import DAY_S, HOUR_S, SEVERAL, Evidence, Pool
 
 _LEAST_DRAIN_S = 2 * HOUR_S
+_LONGEST_KEPT_S = 3 * DAY_S
 _DEADLINES_TRIED = 50
 
 
@@ -46,10 +47,11 @@ class _Starts:
 
     def _drained(self, job: int, start: int, end: int) -> tuple[int, int]:
         """The deadline that the last jobs kept to and that explains most, and its drain."""
-        recent = self._due[max(job - _DEADLINES_TRIED, 0) : job + 1]
+        due = self._due[: job + 1]
+        recent = np.sort(due[(self._empty_from[job] <= due) & (due < end)])[-_DEADLINES_TRIED:]
         best_s, best = _LEAST_DRAIN_S, (start, 0)
-        for deadline in np.unique(np.clip(recent, self._empty_from[job], end - 1)):
-            broken = self._start[: job + 1][self._due[: job + 1] > deadline]
+        for deadline in np.union1d(recent, [self._empty_from[job]]):
+            broken = self._start[: job + 1][due > deadline]
             since = broken[-1] if len(broken) else -MAX_SECONDS
             looks = slice(*np.searchsorted(self._time, [since + 1, end]))
             time = self._time[looks]
@@ -63,25 +65,33 @@ class _Starts:
 def idle_nodes(evidence: Evidence, least_s: int) -> list[Outage]:
     """Nodes that stood idle this long while several users' jobs could have run there."""
     record, names = evidence.record, defaultdict[tuple[int, int], set[str]](set)
-    busy = record.placements.join(record.jobs.select("row", "start", "end"), on="row")
+    busy = record.placements.join(record.jobs.select("row", "eligible", "start", "end"), on="row")
+    # A node that then goes to a wide job may have been kept for it, since that job came.
+    kept_from = pl.max_horizontal("eligible", pl.col("start") - _LONGEST_KEPT_S)
+    busy = busy.with_columns(
+        due=pl.when(pl.len().over("row") > 1).then(kept_from).otherwise("start")
+    )
     gaps = (
         busy.sort("start")
         .group_by("node")
         .agg(
             start=pl.lit(-MAX_SECONDS).append(pl.col("end").cum_max()),
             end=pl.col("start").append(MAX_SECONDS),
+            due=pl.col("due").append(MAX_SECONDS),
         )
-        .explode("start", "end")
+        .explode("start", "end", "due")
         .filter(pl.col("end") - pl.col("start") >= least_s)
     )
     never_used = pl.DataFrame({"node": [node.name for node in evidence.cluster.nodes]})
     never_used = never_used.join(busy, on="node", how="anti")
-    gaps = pl.concat([gaps, never_used.with_columns(start=-MAX_SECONDS, end=MAX_SECONDS)])
+    gaps = pl.concat(
+        [gaps, never_used.with_columns(start=-MAX_SECONDS, end=MAX_SECONDS, due=MAX_SECONDS)]
+    )
     for nodes, wanted in _wanted(evidence):
         its = gaps.filter(pl.col("node").is_in(nodes))
-        first, after = (np.searchsorted(wanted, its[edge]) for edge in ("start", "end"))
+        first, after = (np.searchsorted(wanted, its[edge]) for edge in ("start", "due"))
         for i in np.flatnonzero((after - first) * evidence.step_s >= least_s).tolist():
-            node, start, end = its.row(i)
+            node, start, end, _ = its.row(i)
             names[start if start == -MAX_SECONDS else int(wanted[first[i]]), end].add(node)
     why = (
         f"Idle, though for {least_s // HOUR_S} h or more several users' jobs could have run there."

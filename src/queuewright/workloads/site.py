@@ -54,7 +54,7 @@ def demo_history() -> History:
     """
     history = generate(days=28, load=0.75, seed=6)
     assert history.cluster is not None
-    maintenance = _FIRST_MONDAY + 16 * DAY_S + 7 * 3600
+    maintenance = _FIRST_MONDAY + 7 * DAY_S + 7 * 3600
     outage = Outage(maintenance, maintenance + 12 * 3600, drain_s=3 * DAY_S)
     cluster = replace(history.cluster, rules=Rules((outage,), (Limit(most=Amounts(gpus=32)),)))
     policy = replace(POLICIES["slurm"], slurm=Slurm(Priority(age=1000, fairshare=500, size=1000)))
