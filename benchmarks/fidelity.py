@@ -135,7 +135,7 @@ def slurm(args: argparse.Namespace) -> list[Row]:
                 "twin_over_slurm": fmean(ours) / fmean(real),
                 "easy_over_slurm": fmean(easy) / fmean(real),
                 "priorities": len(errors),
-                "worst_points_off": max(errors),
+                "within_ten_points": sum(error <= 10 for error in errors),
             }
         )
     return rows

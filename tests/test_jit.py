@@ -25,7 +25,8 @@ def install(tmp_path):
     """A copy of the package's top level, with one kernel that calls a function in another file."""
     package = tmp_path / "site" / "queuewright"
     (package / "toy").mkdir(parents=True)
-    shutil.copy(Path(queuewright.__file__).with_name("jit.py"), package)
+    for name in ("jit.py", "by_reference.py"):
+        shutil.copy(Path(queuewright.__file__).with_name(name), package)
     (package / "__init__.py").touch()
     (package / "toy" / "caller.py").write_text(CALLER)
     return package

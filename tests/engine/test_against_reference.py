@@ -178,7 +178,7 @@ def test_causes_of_a_record_equal_the_reference(site):
 
 
 def test_no_kernel_reads_or_writes_out_of_bounds():
-    run = [sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", "equal and not real_logs"]
+    run = [sys.executable, "-m", "pytest", "-qx", "-n0", __file__, "-k", "equal and not real_logs"]
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "QW_TEST_SEEDS": "12"}
     done = subprocess.run(run, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -71,8 +71,9 @@ def test_the_page_says_what_the_study_found(browser, demo):
     with opened(browser, path) as page:
         assert "generated" in page.inner_text(".notice")
         assert duration(study.waits.mean_wait_s) in page.inner_text(".lead")
-        assert "accurate time limits" in page.inner_text(".suggestion")
-        assert page.locator(".policies tbody tr").count() == 10
+        assert "accurate time limits" in page.inner_text("#answer")
+        assert "32 GPUs for each user" in page.inner_text(".rules")
+        assert page.locator(".policies tbody tr").count() == 11
         shares = page.locator(".causes td:nth-child(2) b").all_inner_texts()
         assert sum(int(share.strip("<%")) for share in shares) == pytest.approx(100, abs=2)
 

@@ -46,7 +46,8 @@ def fairshare(seed=1) -> Workload:
     """Fair Tree over two levels of accounts, with a short half-life and billing weights."""
     site = Site(
         conf=(
-            "AccountingStorageEnforce=associations",
+            # Without `limits`, Slurm does not bill a job for the period in which it ends.
+            "AccountingStorageEnforce=associations,limits",
             "PriorityWeightFairshare=100000",
             "PriorityWeightAge=10000",
             "PriorityMaxAge=60",
