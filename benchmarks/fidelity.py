@@ -1,12 +1,12 @@
 """How well a twin matches its site, and whether its what-ifs come true.
 
     python benchmarks/fidelity.py logs KTH-SP2.swf.gz des.csv.gz ...
-    python benchmarks/fidelity.py what-ifs --seeds 101 102 103
+    python benchmarks/fidelity.py what-ifs --seeds 201 202 203
     python benchmarks/fidelity.py slurm FOLDER --runs 3
     python benchmarks/fidelity.py speed
 
 Calibration's thresholds were chosen on KTH-SP2, SDSC-SP2, SDSC-DS, HPC2N, `des`, and generated
-sites with seeds below 100. No setting differs between inputs.
+sites with seeds below 200. No setting differs between inputs.
 """
 
 import argparse
@@ -95,7 +95,7 @@ def what_ifs(args: argparse.Namespace) -> list[Row]:
     rows = []
     for seed in args.seeds:
         for held in (0, 0.05):
-            site = hidden_site(seed, held=held, on_nodes=args.on_nodes)
+            site = hidden_site(seed, held=held, days=90, on_nodes=args.on_nodes)
             twin = qw.calibrate(site.log)
             predicted = {
                 name: qw.replay(site.log, policy, cluster=twin.cluster.scaled(capacity), twin=twin)
@@ -171,11 +171,11 @@ def main() -> None:
         part[run].add_argument("--json", action="store_true")
         part[run].set_defaults(run=run)
     part[logs].add_argument("logs", type=Path, nargs="+")
-    part[what_ifs].add_argument("--seeds", type=int, nargs="+", default=range(101, 111))
+    part[what_ifs].add_argument("--seeds", type=int, nargs="+", default=range(201, 206))
     part[what_ifs].add_argument("--on-nodes", action="store_true", help="with GPUs and node lists")
     part[slurm].add_argument("folder", type=Path, help="where to keep the recordings")
     part[slurm].add_argument("--runs", type=int, default=4)
-    part[speed].add_argument("--seed", type=int, default=107)
+    part[speed].add_argument("--seed", type=int, default=207)
     args = parser.parse_args()
     rows = [
         {name: round(it, 3) if isinstance(it, float) else it for name, it in row.items()}

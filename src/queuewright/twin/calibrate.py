@@ -46,7 +46,7 @@ _MOST_SITE_LIMITS = 4
 _BREACHES = (8, 2, 0.5)
 _DIPS = list(product((WEEK_S, DAY_S, DAY_S // 2), (0.95, 0.8, 0.7)))
 _JOBS_TRIED = {True: 500_000, False: 60_000}  # the latest, by whether the cluster is pooled
-_LEAST_GAIN, _HARMFUL = 0.01, 0.9
+_LEAST_GAIN, _CLEARLY = 0.01, 0.9
 
 
 def why_no_twin(history: History, settings: Settings | None = None) -> str | None:
@@ -177,14 +177,19 @@ class _Fit:
         self._fit_priorities(self._jobs, fine=False)
         self._fit_priorities(self._jobs, fine=True)
 
-        if holds and (found := self._holds()):
-            stage("Refining priorities, with holds")
-            for fine in (False, True):
-                self._fit_priorities(found.jobs, fine=fine)
-            twin = replace(self._stated, holds=True, hold_spell_s=found.spell_s)
-        else:
-            twin = self._stated
-        return replace(twin, cluster=self._cluster(), policy=self.policy)
+        twin = replace(self._stated, cluster=self._cluster(), policy=self.policy)
+        if not (holds and (found := self._holds())):
+            return twin
+        stage("Refining priorities, with holds")
+        for fine in (False, True):
+            self._fit_priorities(found.jobs, fine=fine)
+        # Slurm too passes jobs over, deep in a long queue. Then holds explain nothing more.
+        cluster, policy = self._cluster(), self.policy
+        (without,) = self._trials.losses([(twin.cluster, twin.policy)])
+        (with_holds,) = self._trials_on(found.jobs).losses([(cluster, policy)])
+        if with_holds > _CLEARLY * without:
+            return twin
+        return replace(twin, cluster=cluster, policy=policy, holds=True, hold_spell_s=found.spell_s)
 
     def _holds(self) -> _Holds | None:
         """Holds can pass for weak evidence of a rule, so they are also tried in place of those."""
@@ -273,7 +278,7 @@ class _Fit:
         if self._found[kind]:
             candidates = [(self._cluster(**some), self.policy) for some in ({}, {kind: ()})]
             kept, dropped = self._trials.losses(candidates)
-            self._found[kind] = () if dropped < _HARMFUL * kept else self._found[kind]
+            self._found[kind] = () if dropped < _CLEARLY * kept else self._found[kind]
 
     def _choose(self, kind: str, read: Callable[[Evidence], Iterable[list[Outage]]]) -> None:
         self._best(kind, list(read(self._evidence(kind))))
