@@ -28,8 +28,9 @@ from queuewright.simulation.columns import (
 )
 from queuewright.simulation.passed_over import passed_over
 from queuewright.simulation.replay import cluster_of
-from queuewright.simulation.running import Stages
+from queuewright.simulation.running import Stages, needs_of, run
 from queuewright.simulation.scenario import Scenario
+from queuewright.simulation.schedule import Schedule
 from queuewright.twin import capacity, limits, outages
 from queuewright.twin.evidence import DAY_S, HOUR_S, WEEK_S, Evidence
 from queuewright.twin.pools import as_used
@@ -183,13 +184,21 @@ class _Fit:
         stage("Refining priorities, with holds")
         for fine in (False, True):
             self._fit_priorities(found.jobs, fine=fine)
-        # Slurm too passes jobs over, deep in a long queue. Then holds explain nothing more.
         cluster, policy = self._cluster(), self.policy
         (without,) = self._trials.losses([(twin.cluster, twin.policy)])
         (with_holds,) = self._trials_on(found.jobs).losses([(cluster, policy)])
-        if with_holds > _CLEARLY * without:
+        if with_holds > _CLEARLY * without and self._are_false_alarms(found, twin):
             return twin
         return replace(twin, cluster=cluster, policy=policy, holds=True, hold_spell_s=found.spell_s)
+
+    def _are_false_alarms(self, found: _Holds, unheld: Twin) -> bool:
+        """Slurm too passes jobs over, deep in a long queue. A replay without holds shows that."""
+        policy, jobs = unheld.policy, self._jobs
+        scenario = Scenario.of(jobs, unheld.cluster, *needs_of(policy))
+        schedule = Schedule.replayed(self._history, policy, scenario, run(scenario, policy), None)
+        releases = passed_over(schedule, found.spell_s).released, found.jobs["released"]
+        false_s, found_s = (float((released - jobs["eligible"]).sum()) for released in releases)
+        return false_s > found_s / 2
 
     def _holds(self) -> _Holds | None:
         """Holds can pass for weak evidence of a rule, so they are also tried in place of those."""
