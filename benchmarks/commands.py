@@ -96,12 +96,12 @@ def main() -> None:
             run(f"report {log.name}, compiling everything", folder, "report", log),
             run("--help", folder, "--help", repeats=9),
             run(f"replay {log.name} -o", folder, "replay", log, "-o", "out.csv", repeats=5),
-            run(f"report {log.name}", folder, "report", log, repeats=3),
+            run(f"report {log.name}", folder, "report", log),
             run("demo", folder, "demo"),
         ]
         for count, command in (
             (10**5, "report"),
-            (10**6, "report"),
+            (10**6, "report --quick"),
             (10**6, "replay"),
             (10**7, "replay"),
         ):
@@ -110,7 +110,7 @@ def main() -> None:
                 other.submit(write_sacct, folder / "jobs.psv", count).result()
             output = ["-o", "out.csv"] * (command == "replay")
             title = f"{command} {count:,} sacct jobs {' '.join(output[:1])}"
-            rows.append(run(title, folder, command, "jobs.psv", *output))
+            rows.append(run(title, folder, *command.split(), "jobs.psv", *output))
     show(rows, args.json)
 
 

@@ -133,9 +133,9 @@ class Search:
         if not fine:  # first, or the weights would be bent to make up for it
             yield [{"backfill": backfill} for backfill in (*_BACKFILLS, _SLURMS_OWN[pooled])]
             # Slurm's usual weights help only together, so one change at a time would miss them.
-            usual = {"short_h": 0, "max_age_s": 7 * DAY_S, "half_life_s": 7 * DAY_S}
+            plain = {"short_h": 0, "max_age_s": 7 * DAY_S, "half_life_s": 7 * DAY_S}
             mixes = product((48, 200, 1000), (0, 200))
-            yield [usual | {"fairshare_h": fair_h, "size_h": size_h} for fair_h, size_h in mixes]
+            yield [plain | {"fairshare_h": fair_h, "size_h": size_h} for fair_h, size_h in mixes]
         for queue in self._names.common:
             now = self._guess.queue_h
             yield [{"queue_h": {**now, queue: h}} for h in near(now.get(queue, 0), _QUEUE_WORTH_H)]
