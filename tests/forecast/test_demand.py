@@ -31,6 +31,12 @@ def test_a_backtest_nears_the_noise_and_its_intervals_hold_four_in_five(horizon)
     assert rmse(found)["persistence"] == pytest.approx(np.sqrt((misses**2).mean(0)).mean())
 
 
+def test_a_series_that_has_only_just_come_into_use_gets_an_interval_of_its_own_size():
+    table = daily(200).with_columns(new=pl.when(pl.int_range(pl.len()) >= 170).then(8).otherwise(0))
+    found = forecast_demand(table, 24, models=QUICK).table.filter(series="new")
+    assert found["high"].max() < 4 * 8
+
+
 def test_the_future_follows_the_day_within_its_intervals():
     table = daily(800)
     found = forecast_demand(table[:700], 100, models=QUICK).table

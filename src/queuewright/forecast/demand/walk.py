@@ -94,7 +94,10 @@ class Walk:
             # Forecasts that overlap are few in effect, and a few misses understate the range.
             few = self.leads[alike].mean() / 2 / max(origins[-1] - origins[first], 1)
             levels[:, alike] = _conformal(surprises, 0.5 + (shares - 0.5) * (1 + few))[:, None]
-        return np.asarray(self.blend[at] + levels * self.spread[at])
+        # After a spell with no miss, the first is a surprise of any size, but a miss of its own.
+        misses = np.nan_to_num(self.actual[first : at + 1] - self.blend[first : at + 1])
+        widest = 2 * np.abs(misses[known]).max(axis=0, initial=0)
+        return np.asarray(self.blend[at] + np.clip(levels * self.spread[at], -widest, widest))
 
     @property
     def _bands(self) -> Ints:
